@@ -1,0 +1,3 @@
+//! A self-hosted MCP gateway that records every decision in an event log.
+
+pub mod json;

@@ -1,0 +1,34 @@
+//! The events in toolgate's log: their types, ids, subjects and JSON encoding.
+//!
+//! This crate does no I/O. A consumer hands it the bytes of a NATS message:
+//!
+//! ```
+//! use toolgate_events::{ActivityEvent, Event};
+//!
+//! let message = br#"{
+//!     "id": "019b7d2e-6a00-7000-8000-000000000001", "type": "call.finished", "v": 1,
+//!     "time": "2027-01-02T09:30:00.250Z",
+//!     "data": {"request_id": "019b7d2e-6a00-7000-8000-000000000000", "outcome": "ok", "duration_ms": 12}
+//! }"#;
+//! let event = Event::<ActivityEvent>::decode(message)?;
+//! assert_eq!(event.subject(), "toolgate.activity.call.finished");
+//! # Ok::<(), toolgate_events::DecodeError>(())
+//! ```
+
+pub mod activity;
+pub mod control;
+mod digest;
+mod envelope;
+mod ids;
+mod names;
+mod payload;
+pub mod sessions;
+
+pub use activity::ActivityEvent;
+pub use control::ControlEvent;
+pub use digest::{Digest, InvalidDigest};
+pub use envelope::{Actor, DecodeError, Event, Recorded, SCHEMA_VERSION, Timestamp, now};
+pub use ids::{ContextId, EventId, MemberId, RequestId, Revision, SecretId, TokenId};
+pub use names::{CorrelationId, InvalidName, ProjectName, ServerName, ToolName};
+pub use payload::{Payload, Stream};
+pub use sessions::SessionEvent;

@@ -1,0 +1,9 @@
+//! Folds from toolgate's events to the views that answer requests, and the one `authorize` function.
+
+mod authorize;
+pub mod control;
+mod sessions;
+
+pub use authorize::{Caller, Permit, Reach, authorize};
+pub use control::ControlView;
+pub use sessions::{Context, Selection, SessionView};

@@ -1,0 +1,120 @@
+//! The activity stream: calls, without their arguments or results.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    CorrelationId, Digest, ProjectName, RequestId, Revision, ServerName, ToolName, payload::payload,
+};
+
+payload! {
+    /// The caller is the actor of `call.started` and `call.denied`.
+    ActivityEvent in Activity {
+        "call.started" => CallStarted,
+        "call.finished" => CallFinished,
+        "call.denied" => CallDenied,
+    }
+}
+
+/// A call passed every check. It is sent only once this is stored.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CallStarted {
+    pub request_id: RequestId,
+    pub server: ServerName,
+    pub tool: ToolName,
+    /// The definition that the arguments were checked against.
+    pub definition: Digest,
+    /// The rules that the call was decided on.
+    pub revision: Revision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<CorrelationId>,
+}
+
+/// What became of a started call. One whose cause is `abandoned` yields to any other.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CallFinished {
+    pub request_id: RequestId,
+    pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// Absent for an abandoned call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+}
+
+/// The gateway refused a call. The server and tool are named only if the catalog knows them.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CallDenied {
+    pub request_id: RequestId,
+    pub reason: Denial,
+    pub revision: Revision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<ServerName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<ToolName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<CorrelationId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    /// The upstream said that the action failed.
+    Error,
+    /// The action provably did not run.
+    NotSent,
+    /// The action may have run.
+    Unknown,
+}
+
+/// Why a call did not end `ok`. It stands in for the upstream's own words, which are never recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    /// The result had `isError`.
+    ToolError,
+    /// The upstream answered with a JSON-RPC error.
+    RpcError,
+    LogUnavailable,
+    Unreachable,
+    CredentialRefused,
+    SessionRefused,
+    /// The upstream turned the HTTP request away before reading it as a call.
+    RequestRefused,
+    ConnectionLost,
+    TimedOut,
+    /// The upstream's answer was not an MCP reply.
+    BadReply,
+    ResultTooLarge,
+    /// The gateway stopped while the call was open.
+    Abandoned,
+}
+
+/// The true reason for a refusal. The agent is told less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Denial {
+    TokenRevoked,
+    TokenExpired,
+    WrongTokenKind,
+    MemberDisabled,
+    PermissionMissing,
+    UnknownAction,
+    NoProjectAccess,
+    ActionNotAllowed,
+    /// The upstream changed a pinned definition, and no admin has accepted the change.
+    DefinitionHeld,
+    NotSelected,
+    SelectionExpired,
+    /// The definition, the connection or the allow-list changed after the search.
+    SelectionChanged,
+    InvalidArguments,
+}

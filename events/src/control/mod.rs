@@ -1,0 +1,46 @@
+//! The control stream: every change to who may call what.
+
+mod members;
+mod scope;
+mod servers;
+mod tokens;
+
+pub use members::*;
+pub use scope::{Scope, ScopeSchema};
+use serde::{Deserialize, Serialize};
+pub use servers::*;
+pub use tokens::*;
+use utoipa::ToSchema;
+
+use crate::payload::payload;
+
+payload! {
+    /// An event's sequence in this stream is a revision.
+    ControlEvent in Control {
+        "project.created" => ProjectCreated,
+        "project.deleted" => ProjectDeleted,
+        "project.joined" => ProjectJoined,
+        "project.left" => ProjectLeft,
+        "member.added" => MemberAdded,
+        "member.updated" => MemberUpdated,
+        "member.removed" => MemberRemoved,
+        "token.issued" => TokenIssued,
+        "token.revoked" => TokenRevoked,
+        "server.added" => ServerAdded,
+        "server.updated" => ServerUpdated,
+        "server.removed" => ServerRemoved,
+        "definitions.stored" => DefinitionsStored,
+        "definitions.accepted" => DefinitionsAccepted,
+        "catalog.listed" => CatalogListed,
+        "retention.set" => RetentionSet,
+    }
+}
+
+/// How long activity and session events are kept until a `retention.set` says otherwise.
+pub const DEFAULT_RETENTION_DAYS: u32 = 90;
+
+/// Recorded so that an auditor can tell expiry from deletion.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RetentionSet {
+    pub days: u32,
+}

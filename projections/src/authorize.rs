@@ -1,0 +1,136 @@
+//! Who may call what. Search, execution and replay all ask here, so they cannot disagree.
+
+use std::sync::Arc;
+
+use toolgate_events::{
+    ProjectName, Revision, Timestamp, TokenId,
+    activity::Denial,
+    control::{Permission, Scope, TokenKind},
+};
+
+use crate::control::{ControlView, Definition, Member, Server, Standing, Tool};
+
+/// A member, narrowed to one project if their token is.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller<'a> {
+    pub member: &'a Member,
+    pub project: Option<&'a ProjectName>,
+}
+
+/// A caller's way to a server. It says nothing yet about any tool.
+#[derive(Clone, Copy, Debug)]
+pub struct Reach<'a> {
+    server: &'a Arc<Server>,
+    project: Option<&'a ProjectName>,
+}
+
+/// Proof that a caller may call a tool. Only this module makes one, and no upstream is called without one.
+#[derive(Clone, Copy, Debug)]
+pub struct Permit<'a> {
+    reach: Reach<'a>,
+    tool: &'a Tool,
+}
+
+/// Whether the holder of an MCP token may call `action` (`server.tool`), by the rules in `view` at time `at`.
+pub fn authorize<'a>(
+    view: &'a ControlView,
+    token: TokenId,
+    action: &str,
+    at: Timestamp,
+) -> Result<Permit<'a>, Denial> {
+    let caller = Caller::holding(view, token, TokenKind::Mcp, at)?;
+    let (server, tool) = view.action(action).ok_or(Denial::UnknownAction)?;
+    caller.reach(server)?.permit(tool)
+}
+
+impl<'a> Caller<'a> {
+    /// Whoever holds `token`, if it opens a door of this `kind` at time `at`.
+    pub fn holding(
+        view: &'a ControlView,
+        token: TokenId,
+        kind: TokenKind,
+        at: Timestamp,
+    ) -> Result<Self, Denial> {
+        let token =
+            &view.tokens.get(&token).filter(|token| !token.revoked).ok_or(Denial::TokenRevoked)?.issued;
+        let member = view.members.get(&token.member).ok_or(Denial::TokenRevoked)?;
+        if token.kind != kind {
+            Err(Denial::WrongTokenKind)
+        } else if token.expires_at.is_some_and(|expiry| expiry <= at) {
+            Err(Denial::TokenExpired)
+        } else if member.config.disabled {
+            Err(Denial::MemberDisabled)
+        } else {
+            Ok(Self { member, project: token.project.as_ref() })
+        }
+    }
+
+    pub fn reach(self, server: &'a Arc<Server>) -> Result<Reach<'a>, Denial> {
+        if !self.member.has(Permission::McpUse) {
+            return Err(Denial::PermissionMissing);
+        }
+        let (open_to, joined) = (&server.config.projects, &self.member.projects);
+        let project = match (self.project, open_to) {
+            (Some(own), _) if joined.contains(own) && open_to.includes(own) => Some(own),
+            (Some(_), _) => return Err(Denial::NoProjectAccess),
+            (None, Scope::All) => None,
+            (None, Scope::Only(projects)) => {
+                Some(projects.intersection(joined).next().ok_or(Denial::NoProjectAccess)?)
+            }
+        };
+        Ok(Reach { server, project })
+    }
+
+    /// The servers that are open to this caller, by name.
+    pub fn reaches(self, view: &'a ControlView) -> impl Iterator<Item = Reach<'a>> {
+        view.servers.values().filter_map(move |server| self.reach(server).ok())
+    }
+}
+
+impl<'a> Reach<'a> {
+    pub fn server(self) -> &'a Arc<Server> {
+        self.server
+    }
+
+    /// The project that a call this way is recorded under.
+    pub fn project(self) -> Option<&'a ProjectName> {
+        self.project
+    }
+
+    /// Every action on this server that the caller may call, by name.
+    pub fn permits(self) -> impl Iterator<Item = Permit<'a>> {
+        self.server.tools.values().filter_map(move |tool| self.permit(tool).ok())
+    }
+
+    fn permit(self, tool: &'a Tool) -> Result<Permit<'a>, Denial> {
+        match tool.standing {
+            Standing::Allowed => Ok(Permit { reach: self, tool }),
+            Standing::NotAllowed => Err(Denial::ActionNotAllowed),
+            Standing::Held => Err(Denial::DefinitionHeld),
+        }
+    }
+}
+
+impl<'a> Permit<'a> {
+    pub fn server(self) -> &'a Arc<Server> {
+        self.reach.server
+    }
+
+    pub fn project(self) -> Option<&'a ProjectName> {
+        self.reach.project
+    }
+
+    pub fn definition(self) -> &'a Arc<Definition> {
+        &self.tool.definition
+    }
+
+    /// The action's name as agents know it: `server.tool`.
+    pub fn action(self) -> String {
+        format!("{}.{}", self.server().name, self.definition().name)
+    }
+
+    /// The earliest revision whose selections of this action still hold.
+    pub fn since(self) -> Revision {
+        self.tool.since
+    }
+}

@@ -1,0 +1,154 @@
+//! How each control event changes the view.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use imbl::OrdMap;
+use toolgate_events::{
+    ControlEvent, Digest, MemberId, ProjectName, Recorded, Revision,
+    control::{Scope, TokenIssued},
+};
+
+use super::{ControlView, Definition, Member, Project, Server, Token};
+
+/// An event that does not fit the history before it. The projection must halt: skipping could keep access open.
+#[derive(Debug, thiserror::Error)]
+pub enum FoldError {
+    #[error("it refers to {0}, which does not exist")]
+    Missing(String),
+    #[error("it holds an unreadable tool definition: {0}")]
+    Definition(#[from] serde_json::Error),
+}
+
+impl ControlView {
+    /// After an error the view is half changed, and must be dropped.
+    pub fn apply(&mut self, recorded: &Recorded<ControlEvent>) -> Result<(), FoldError> {
+        let revision = recorded.sequence;
+        self.revision = revision;
+        self.time = recorded.event.time;
+        match recorded.event.data.clone() {
+            ControlEvent::ProjectCreated(created) => {
+                self.projects.insert(created.project, Project { revision });
+            }
+            ControlEvent::ProjectDeleted(deleted) => self.delete_project(&deleted.project)?,
+            ControlEvent::ProjectJoined(joined) => {
+                self.projects_of(joined.member, &joined.project)?.insert(joined.project);
+            }
+            ControlEvent::ProjectLeft(left) => {
+                self.projects_of(left.member, &left.project)?.remove(&left.project);
+            }
+            ControlEvent::MemberAdded(added) => {
+                let member =
+                    Member { id: added.member, config: added.config, projects: BTreeSet::new(), revision };
+                self.members.insert(member.id, member.into());
+            }
+            ControlEvent::MemberUpdated(updated) => self.member_mut(updated.member)?.config = updated.config,
+            ControlEvent::MemberRemoved(removed) => {
+                for project in self.member_mut(removed.member)?.projects.clone() {
+                    self.projects.insert(project, Project { revision });
+                }
+                self.members.remove(&removed.member);
+                self.revoke_tokens(|token| token.member == removed.member)?;
+            }
+            ControlEvent::TokenIssued(issued) => {
+                self.token_ids.insert(issued.hash, issued.token);
+                let token = Token { issued, issued_at: self.time, revoked: false, revision };
+                self.tokens.insert(token.issued.token, token.into());
+            }
+            ControlEvent::TokenRevoked(revoked) => revoke(entry(&mut self.tokens, &revoked.token)?, revision),
+            ControlEvent::ServerAdded(added) => {
+                self.servers
+                    .insert(added.server.clone(), Server::new(added.server, added.config, revision).into());
+            }
+            ControlEvent::ServerUpdated(updated) => {
+                entry(&mut self.servers, &updated.server)?.configure(updated.config, revision);
+            }
+            ControlEvent::ServerRemoved(removed) => {
+                self.servers.remove(&removed.server).ok_or_else(|| missing(&removed.server))?;
+            }
+            ControlEvent::DefinitionsStored(stored) => {
+                for raw in stored.definitions {
+                    let definition = Definition::parse(raw)?;
+                    self.definitions.entry(definition.digest).or_insert_with(|| definition.into());
+                }
+            }
+            ControlEvent::DefinitionsAccepted(accepted) => {
+                let definitions = self.stored(&accepted.definitions)?;
+                entry(&mut self.servers, &accepted.server)?.accept(definitions, revision);
+            }
+            ControlEvent::CatalogListed(listed) => {
+                let definitions = self.stored(&listed.definitions)?;
+                entry(&mut self.servers, &listed.server)?.list(definitions, revision);
+            }
+            ControlEvent::RetentionSet(retention) => self.retention_days = retention.days,
+        }
+        Ok(())
+    }
+
+    /// Leaves no trace of the name, so that a later project of the same name inherits nothing.
+    fn delete_project(&mut self, project: &ProjectName) -> Result<(), FoldError> {
+        for member in keys_where(&self.members, |member| member.projects.contains(project)) {
+            self.projects_of(member, project)?.remove(project);
+        }
+        for name in
+            keys_where(&self.servers, |server| server.config.projects.named().any(|name| name == project))
+        {
+            let server = entry(&mut self.servers, &name)?;
+            if let Scope::Only(projects) = &mut server.config.projects {
+                projects.remove(project);
+            }
+            server.revision = self.revision;
+        }
+        self.projects.remove(project).ok_or_else(|| missing(project))?;
+        self.revoke_tokens(|token| token.project.as_ref() == Some(project))
+    }
+
+    fn revoke_tokens(&mut self, matches: impl Fn(&TokenIssued) -> bool) -> Result<(), FoldError> {
+        for id in keys_where(&self.tokens, |token| !token.revoked && matches(&token.issued)) {
+            revoke(entry(&mut self.tokens, &id)?, self.revision);
+        }
+        Ok(())
+    }
+
+    fn member_mut(&mut self, id: MemberId) -> Result<&mut Member, FoldError> {
+        let member = entry(&mut self.members, &id)?;
+        member.revision = self.revision;
+        Ok(member)
+    }
+
+    /// The member's projects, for a change that concerns `project`.
+    fn projects_of(
+        &mut self,
+        member: MemberId,
+        project: &ProjectName,
+    ) -> Result<&mut BTreeSet<ProjectName>, FoldError> {
+        self.projects.get_mut(project).ok_or_else(|| missing(project))?.revision = self.revision;
+        Ok(&mut self.member_mut(member)?.projects)
+    }
+
+    fn stored(&self, digests: &BTreeSet<Digest>) -> Result<Vec<Arc<Definition>>, FoldError> {
+        digests
+            .iter()
+            .map(|digest| self.definitions.get(digest).cloned().ok_or_else(|| missing(digest)))
+            .collect()
+    }
+}
+
+fn revoke(token: &mut Token, revision: Revision) {
+    token.revoked = true;
+    token.revision = revision;
+}
+
+fn missing(key: &impl ToString) -> FoldError {
+    FoldError::Missing(key.to_string())
+}
+
+fn entry<'a, K: Ord + Clone + ToString, V: Clone>(
+    map: &'a mut OrdMap<K, Arc<V>>,
+    key: &K,
+) -> Result<&'a mut V, FoldError> {
+    map.get_mut(key).map(Arc::make_mut).ok_or_else(|| missing(key))
+}
+
+fn keys_where<K: Ord + Clone, V>(map: &OrdMap<K, Arc<V>>, matches: impl Fn(&V) -> bool) -> Vec<K> {
+    map.iter().filter(|(_, value)| matches(value)).map(|(key, _)| key.clone()).collect()
+}

@@ -1,0 +1,106 @@
+//! The catalog and the permissions at one revision.
+
+mod definition;
+mod fold;
+mod server;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+pub use definition::Definition;
+pub use fold::FoldError;
+use imbl::{HashMap, OrdMap};
+pub use server::{Server, Standing, Tool};
+use toolgate_events::{
+    Actor, Digest, MemberId, ProjectName, Revision, SecretId, ServerName, Timestamp, TokenId,
+    control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, TokenIssued},
+};
+
+/// Its maps share structure, so a clone is cheap and each revision can be published whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ControlView {
+    pub revision: Revision,
+    /// The time of the event at `revision`.
+    pub time: Timestamp,
+    pub retention_days: u32,
+    pub projects: OrdMap<ProjectName, Project>,
+    pub members: OrdMap<MemberId, Arc<Member>>,
+    /// Revoked tokens stay, so that a call made with one is recorded with its reason.
+    pub tokens: OrdMap<TokenId, Arc<Token>>,
+    pub servers: OrdMap<ServerName, Arc<Server>>,
+    /// Every definition that was ever stored.
+    pub definitions: HashMap<Digest, Arc<Definition>>,
+    token_ids: HashMap<Digest, TokenId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Project {
+    /// The last change to the project or to who is in it.
+    pub revision: Revision,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub id: MemberId,
+    pub config: MemberConfig,
+    pub projects: BTreeSet<ProjectName>,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Token {
+    pub issued: TokenIssued,
+    pub issued_at: Timestamp,
+    pub revoked: bool,
+    pub revision: Revision,
+}
+
+impl Default for ControlView {
+    fn default() -> Self {
+        Self {
+            revision: 0,
+            time: Timestamp::UNIX_EPOCH,
+            retention_days: DEFAULT_RETENTION_DAYS,
+            projects: OrdMap::new(),
+            members: OrdMap::new(),
+            tokens: OrdMap::new(),
+            servers: OrdMap::new(),
+            definitions: HashMap::new(),
+            token_ids: HashMap::new(),
+        }
+    }
+}
+
+impl ControlView {
+    pub fn token_by_hash(&self, hash: &Digest) -> Option<&Token> {
+        self.tokens.get(self.token_ids.get(hash)?).map(Arc::as_ref)
+    }
+
+    /// The listed tool that `server.tool` names, whoever may call it.
+    pub fn action(&self, name: &str) -> Option<(&Arc<Server>, &Tool)> {
+        let (server, tool) = name.split_once('.')?;
+        let server = self.servers.get(server)?;
+        Some((server, server.tools.get(tool)?))
+    }
+
+    /// The vault entries that this revision still needs.
+    pub fn secrets(&self) -> impl Iterator<Item = SecretId> {
+        let profiles = self.members.values().map(|member| member.config.profile);
+        let labels = self.tokens.values().filter(|token| !token.revoked).map(|token| token.issued.label);
+        let servers = self.servers.values().map(|server| &server.config);
+        profiles
+            .chain(labels)
+            .chain(servers.flat_map(|config| config.description.into_iter().chain([config.connection])))
+    }
+}
+
+impl Member {
+    pub fn has(&self, permission: Permission) -> bool {
+        !self.config.disabled && self.config.permissions.contains(&permission)
+    }
+}
+
+impl Token {
+    pub fn actor(&self) -> Actor {
+        Actor { member: self.issued.member, token: self.issued.token }
+    }
+}
