@@ -1,0 +1,72 @@
+//! An upstream's background work: it keeps the standing stream open, and renews a forgotten session.
+
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep};
+
+use super::{error::Fault, session::Session, sessions::Sessions};
+
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const MAX_DELAY: Duration = Duration::from_secs(30);
+
+pub async fn watch(sessions: Arc<Sessions>, mut session: Arc<Session>) {
+    // One back-off paces both loops, so a server that forgets every session at once is not hammered.
+    let mut backoff = Backoff { delay: FIRST_DELAY, since: Instant::now() };
+    loop {
+        session.forgotten.run_until_cancelled(listen(&sessions, &session, &mut backoff)).await;
+        session.watched.cancel();
+        session.forgotten.cancelled().await;
+        session = loop {
+            backoff.wait().await;
+            if let Ok(renewed) = sessions.get().await {
+                break renewed;
+            }
+        };
+        // A server that lost its sessions has restarted, perhaps with other tools.
+        sessions.inbox.tools_changed();
+    }
+}
+
+/// Returns when the server turns out to offer no stream, or to have forgotten the session.
+async fn listen(sessions: &Sessions, session: &Arc<Session>, backoff: &mut Backoff) {
+    loop {
+        let opened = session.link.listen(None).await;
+        session.watched.cancel();
+        match opened {
+            Ok(mut events) => {
+                if session.unheard.swap(false, SeqCst) {
+                    sessions.inbox.tools_changed();
+                }
+                session.attend(&mut events).await;
+            }
+            // A server without a route for GET answers the same, so the session is asked.
+            Err(Fault::SessionForgotten | Fault::Status(400)) => {
+                session.is_gone().await;
+                return;
+            }
+            Err(Fault::WrongEndpoint(_) | Fault::Redirected(_) | Fault::Status(501)) => return,
+            Err(_) => {}
+        }
+        session.unheard.store(true, SeqCst);
+        backoff.wait().await;
+    }
+}
+
+struct Backoff {
+    delay: Duration,
+    since: Instant,
+}
+
+impl Backoff {
+    /// Waits twice as long each time, and starts afresh after an attempt that lasted.
+    async fn wait(&mut self) {
+        if self.since.elapsed() > MAX_DELAY {
+            self.delay = FIRST_DELAY;
+        }
+        sleep(self.delay).await;
+        *self = Self { delay: (self.delay * 2).min(MAX_DELAY), since: Instant::now() };
+    }
+}
