@@ -61,6 +61,7 @@ impl Connector {
     }
 }
 
+#[derive(Debug)]
 pub struct ToolResult {
     /// Exactly as sent, line breaks included.
     pub result: Box<RawValue>,

@@ -1,0 +1,4 @@
+//! What the tests share.
+
+pub mod upstream;
+pub mod wait;
