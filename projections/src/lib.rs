@@ -1,5 +1,6 @@
 //! Folds from toolgate's events to the views that answer requests, and the one `authorize` function.
 
+pub mod activity;
 mod authorize;
 pub mod control;
 mod sessions;

@@ -1,0 +1,108 @@
+//! Folds a batch of events into at most one new row and one late ending for each call.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use toolgate_events::{
+    ActivityEvent, CorrelationId, ProjectName, Recorded, RequestId, Revision, ServerName, ToolName,
+    activity::{CallFinished, Cause, Denial},
+};
+
+use super::Status;
+
+#[derive(Default)]
+pub struct Batch<'a> {
+    /// Endings of rows from earlier batches. They are written first, as they came before any row here.
+    pub endings: Vec<&'a CallFinished>,
+    /// In stream order. A row may repeat one that is stored, and then only its ending counts.
+    pub rows: Vec<Row<'a>>,
+}
+
+pub struct Row<'a> {
+    pub opening: &'a Recorded<ActivityEvent>,
+    pub request_id: RequestId,
+    pub revision: Revision,
+    pub server: Option<&'a ServerName>,
+    pub tool: Option<&'a ToolName>,
+    pub project: Option<&'a ProjectName>,
+    pub session: Option<&'a CorrelationId>,
+    pub state: State<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum State<'a> {
+    Running,
+    Denied(Denial),
+    Finished(&'a CallFinished),
+}
+
+impl<'a> Batch<'a> {
+    /// Leaves out redelivered events: those up to `applied`, or up to an earlier one in the batch.
+    pub fn fold(events: &'a [Recorded<ActivityEvent>], mut applied: u64) -> Self {
+        let mut rows: Vec<Row> = Vec::new();
+        let mut positions = BTreeMap::<RequestId, usize>::new();
+        let mut endings = BTreeMap::new();
+        for recorded in events {
+            if recorded.sequence <= applied {
+                continue;
+            }
+            applied = recorded.sequence;
+            let row = match &recorded.event.data {
+                ActivityEvent::CallStarted(call) => Row {
+                    opening: recorded,
+                    request_id: call.request_id,
+                    revision: call.revision,
+                    server: Some(&call.server),
+                    tool: Some(&call.tool),
+                    project: call.project.as_ref(),
+                    session: call.session.as_ref(),
+                    state: State::Running,
+                },
+                ActivityEvent::CallDenied(call) => Row {
+                    opening: recorded,
+                    request_id: call.request_id,
+                    revision: call.revision,
+                    server: call.server.as_ref(),
+                    tool: call.tool.as_ref(),
+                    project: call.project.as_ref(),
+                    session: call.session.as_ref(),
+                    state: State::Denied(call.reason),
+                },
+                ActivityEvent::CallFinished(ending) => {
+                    match positions.get(&ending.request_id).map(|&position| &mut rows[position].state) {
+                        Some(state @ State::Running) => *state = State::Finished(ending),
+                        Some(State::Finished(earlier)) => settle(earlier, ending),
+                        Some(State::Denied(_)) | None => {
+                            settle(endings.entry(ending.request_id).or_insert(ending), ending);
+                        }
+                    }
+                    continue;
+                }
+            };
+            if let Entry::Vacant(position) = positions.entry(row.request_id) {
+                position.insert(rows.len());
+                rows.push(row);
+            }
+        }
+        Self { endings: endings.into_values().collect(), rows }
+    }
+}
+
+/// The first ending stands, unless it only says that the call was abandoned and a real one follows.
+fn settle<'a>(earlier: &mut &'a CallFinished, later: &'a CallFinished) {
+    if earlier.cause == Some(Cause::Abandoned) && later.cause != Some(Cause::Abandoned) {
+        *earlier = later;
+    }
+}
+
+impl State<'_> {
+    /// The status, the reason and the duration in milliseconds.
+    pub fn columns(self) -> (Status, Option<&'static str>, Option<u64>) {
+        match self {
+            Self::Running => (Status::Running, None, None),
+            Self::Denied(reason) => (Status::Denied, Some(reason.into()), None),
+            Self::Finished(ending) => {
+                (ending.outcome.into(), ending.cause.map(Into::into), ending.duration_ms)
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What a reader of Activity is shown.
+
+use serde::{Deserialize, Serialize};
+use toolgate_events::{
+    CorrelationId, MemberId, ProjectName, RequestId, ServerName, Timestamp, activity::Outcome,
+};
+use utoipa::ToSchema;
+
+use super::Cursor;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ActivityPage {
+    /// Newest first.
+    pub items: Vec<ActivityItem>,
+    /// The `cursor` of the next page. Null on the last one.
+    #[schema(value_type = Option<String>)]
+    pub next: Option<Cursor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ActivityItem {
+    pub request_id: RequestId,
+    pub kind: Kind,
+    /// Null if the caller named a server that the catalog does not know.
+    pub server: Option<ServerName>,
+    /// `server.tool`. Null if the caller named an action that the catalog does not know.
+    pub action: Option<String>,
+    pub status: Status,
+    /// Why the call was denied, or did not end `ok`.
+    pub reason: Option<String>,
+    /// When the call started or was denied.
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    pub duration_ms: Option<u64>,
+    pub member: Option<MemberId>,
+    pub project: Option<ProjectName>,
+    /// The caller's `X-Session-Id`.
+    pub session: Option<CorrelationId>,
+    /// The revision of the rules that the call was decided on.
+    pub revision: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ActivityKind)]
+pub enum Kind {
+    Tool,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[schema(as = ActivityStatus)]
+pub enum Status {
+    Running,
+    Ok,
+    /// The upstream said that the action failed.
+    Error,
+    /// The gateway refused the call.
+    Denied,
+    /// The action provably did not run.
+    NotSent,
+    /// The action may have run.
+    Unknown,
+}
+
+impl From<Outcome> for Status {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Ok => Self::Ok,
+            Outcome::Error => Self::Error,
+            Outcome::NotSent => Self::NotSent,
+            Outcome::Unknown => Self::Unknown,
+        }
+    }
+}

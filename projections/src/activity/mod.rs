@@ -1,0 +1,16 @@
+//! The Activity timeline: one SQL row a call, rebuilt from the activity stream whenever it is lost.
+
+mod batch;
+mod blocks;
+mod item;
+mod page;
+mod query;
+mod sql;
+mod store;
+mod visibility;
+mod write;
+
+pub use item::{ActivityItem, ActivityPage, Kind, Status};
+pub use query::{ActivityQuery, Cursor, Limit};
+pub use store::{ActivityStore, StoreError};
+pub use visibility::Visibility;

@@ -1,0 +1,90 @@
+//! Reads one page of the calls that a viewer may see.
+
+use std::{error::Error, str::FromStr};
+
+use sqlx::{AnyPool, Row, any::AnyRow};
+use toolgate_events::Timestamp;
+
+use super::{
+    ActivityItem, ActivityPage, ActivityQuery, Cursor, Kind, Status, Visibility, blocks,
+    sql::{Statement, bound_ms},
+    visibility::Calls,
+};
+
+pub async fn read(
+    pool: &AnyPool,
+    visibility: &Visibility,
+    query: &ActivityQuery,
+) -> sqlx::Result<ActivityPage> {
+    let limit = usize::from(query.limit.0);
+    let rows = select(visibility, query).query().fetch_all(pool).await?;
+    let next = if rows.len() > limit { Some(Cursor(rows[limit - 1].try_get("sequence")?)) } else { None };
+    Ok(ActivityPage { items: rows.iter().take(limit).map(item).collect::<Result<_, _>>()?, next })
+}
+
+fn select(visibility: &Visibility, query: &ActivityQuery) -> Statement {
+    let mut sql = Statement::new("SELECT * FROM activity WHERE");
+    let since = query.since.map_or(visibility.retained_since, |since| since.max(visibility.retained_since));
+    let below = query.cursor.map_or(i64::MAX, |cursor| cursor.0);
+    blocks::restrict(&mut sql, bound_ms(since), query.until.map_or(i64::MAX, bound_ms), below);
+    match &visibility.calls {
+        Calls::None => sql.push(" AND FALSE"),
+        Calls::Own(member) => sql.bind(" AND member = ", member.to_string()),
+        Calls::OwnAndIn(member, projects) => {
+            sql.bind(" AND (member = ", member.to_string()).push(" OR COALESCE(project, '') IN (''");
+            projects.iter().fold(&mut sql, |sql, project| sql.bind(",", &**project)).push("))")
+        }
+        Calls::All => &mut sql,
+    };
+    let filters = [
+        (" AND request_id = ", query.request_id.map(|id| id.to_string())),
+        (" AND member = ", query.member.map(|id| id.to_string())),
+        (" AND project = ", query.project.as_deref().map(str::to_owned)),
+        (" AND session = ", query.session.as_deref().map(str::to_owned)),
+        (" AND server = ", query.server.as_deref().map(str::to_owned)),
+        (" AND action = ", query.action.clone()),
+    ];
+    for (condition, value) in filters {
+        if let Some(value) = value {
+            sql.bind(condition, value);
+        }
+    }
+    match query.status {
+        None => &mut sql,
+        Some(Status::Ok) => sql.push(" AND status = 'ok'"),
+        // A partial index is used only by a query that repeats its condition.
+        Some(status) => sql.bind(" AND status <> 'ok' AND status = ", <&str>::from(status)),
+    };
+    // One more than the page holds tells whether another follows.
+    sql.bind(" ORDER BY sequence DESC LIMIT ", i64::from(query.limit.0) + 1);
+    sql
+}
+
+fn item(row: &AnyRow) -> sqlx::Result<ActivityItem> {
+    Ok(ActivityItem {
+        request_id: parse(row.try_get("request_id")?)?,
+        kind: Kind::Tool,
+        server: optional(row, "server")?,
+        action: row.try_get("action")?,
+        status: parse(row.try_get("status")?)?,
+        reason: row.try_get("reason")?,
+        time: Timestamp::from_timestamp_millis(row.try_get("time_ms")?)
+            .ok_or_else(|| sqlx::Error::Decode("a time is out of range".into()))?,
+        duration_ms: row.try_get::<Option<i64>, _>("duration_ms")?.map(i64::cast_unsigned),
+        member: optional(row, "member")?,
+        project: optional(row, "project")?,
+        session: optional(row, "session")?,
+        revision: row.try_get::<i64, _>("revision")?.cast_unsigned(),
+    })
+}
+
+fn optional<T: FromStr<Err: Error + Send + Sync + 'static>>(
+    row: &AnyRow,
+    column: &str,
+) -> sqlx::Result<Option<T>> {
+    row.try_get::<Option<&str>, _>(column)?.map(parse).transpose()
+}
+
+pub fn parse<T: FromStr<Err: Error + Send + Sync + 'static>>(text: &str) -> sqlx::Result<T> {
+    text.parse().map_err(|error| sqlx::Error::Decode(Box::new(error)))
+}

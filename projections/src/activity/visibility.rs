@@ -1,0 +1,38 @@
+//! Which calls a member may see.
+
+use chrono::TimeDelta;
+use toolgate_events::{MemberId, ProjectName, Timestamp, control::Permission};
+
+use crate::control::{ControlView, Member};
+
+#[derive(Clone, Debug)]
+pub struct Visibility {
+    pub(super) calls: Calls,
+    /// Older rows have expired, whether or not they are pruned yet.
+    pub(super) retained_since: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Calls {
+    None,
+    Own(MemberId),
+    /// Also everyone's calls in these projects, and those that have no project.
+    OwnAndIn(MemberId, Vec<ProjectName>),
+    All,
+}
+
+impl Visibility {
+    pub fn of(member: &Member, view: &ControlView, at: Timestamp) -> Self {
+        let calls = if !member.has(Permission::McpUse) {
+            Calls::None
+        } else if !member.has(Permission::ActivityAll) {
+            Calls::Own(member.id)
+        } else if !member.has(Permission::Admin) {
+            Calls::OwnAndIn(member.id, member.projects.iter().cloned().collect())
+        } else {
+            Calls::All
+        };
+        let retention = TimeDelta::days(view.retention_days.into());
+        Self { calls, retained_since: at.checked_sub_signed(retention).unwrap_or(Timestamp::MIN_UTC) }
+    }
+}
