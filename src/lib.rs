@@ -1,4 +1,5 @@
 //! A self-hosted MCP gateway that records every decision in an event log.
 
+pub mod discovery;
 pub mod json;
 pub mod upstream;

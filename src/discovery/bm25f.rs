@@ -1,0 +1,72 @@
+//! BM25F over the actions that one caller may call. No other action counts, even in the statistics.
+
+use std::sync::Arc;
+
+use toolgate_projections::Permit;
+
+use super::{
+    Source,
+    segment::{PerField, Segment},
+};
+
+const WEIGHTS: PerField = [3.0, 2.0, 1.0, 0.6, 0.3, 0.3];
+/// How slowly repeats of a term stop adding to the score: BM25's k1.
+const SATURATION: f32 = 1.2;
+/// How far a long field is discounted: BM25's b.
+const LENGTH_DISCOUNT: f32 = 0.75;
+
+pub struct Scored<'a> {
+    pub permit: Permit<'a>,
+    /// From 0 to 1: the share of the highest score that this query could give.
+    pub score: f32,
+}
+
+/// The actions that have any of the terms, best first, and by name among equals.
+pub fn rank<'a>(segments: &[(&Source<'a>, Arc<Segment>)], terms: &[String]) -> Vec<Scored<'a>> {
+    let (mut documents, mut offsets) = (Vec::new(), Vec::new());
+    for (source, segment) in segments {
+        offsets.push(documents.len());
+        documents.extend(segment.permitted(source));
+    }
+    let total = documents.iter().flatten().count() as f32;
+    let average: PerField = std::array::from_fn(|field| {
+        documents.iter().flatten().map(|(_, lengths)| lengths[field]).sum::<f32>() / total
+    });
+
+    let (mut scores, mut highest) = (vec![0.0; documents.len()], 0.0);
+    let mut hits = Vec::new();
+    for term in terms {
+        for ((_, segment), offset) in segments.iter().zip(&offsets) {
+            hits.extend(segment.postings(term).iter().filter_map(|posting| {
+                let (_, lengths) = documents[offset + posting.document].as_ref()?;
+                Some((offset + posting.document, strength(&posting.counts, lengths, &average)))
+            }));
+        }
+        // A term that nothing has weighs as the rarest that something has, or it would swamp a small catalog.
+        let holders = hits.len().max(1) as f32;
+        let rarity = ((total - holders + 0.5) / (holders + 0.5)).ln_1p();
+        highest += rarity;
+        hits.drain(..).for_each(|(document, strength)| scores[document] += rarity * strength);
+    }
+
+    let matching = documents.into_iter().zip(scores).filter(|(_, score)| *score > 0.0);
+    let mut ranked: Vec<_> = matching
+        .filter_map(|(document, score)| Some(Scored { permit: document?.0, score: score / highest }))
+        .collect();
+    ranked.sort_by(|a, b| {
+        b.score.total_cmp(&a.score).then_with(|| a.permit.server().name.cmp(&b.permit.server().name))
+    });
+    ranked
+}
+
+/// How strongly a document holds a term, from 0 to 1.
+fn strength(counts: &PerField, lengths: &PerField, average: &PerField) -> f32 {
+    let frequency: f32 = (0..WEIGHTS.len())
+        .filter(|&field| counts[field] > 0.0)
+        .map(|field| {
+            let length = 1.0 - LENGTH_DISCOUNT + LENGTH_DISCOUNT * lengths[field] / average[field];
+            WEIGHTS[field] * counts[field] / length
+        })
+        .sum();
+    frequency / (SATURATION + frequency)
+}

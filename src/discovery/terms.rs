@@ -1,0 +1,105 @@
+//! Turns text into search terms: identifiers split, words stemmed, stop words dropped.
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+/// English function words. Those that tell tools apart (`me`, `all`, `not`, `up`, `out`) are not among them.
+const STOP_WORDS: &[&str] = &[
+    "a", "about", "am", "an", "and", "any", "are", "as", "at", "be", "been", "being", "but", "by", "can",
+    "could", "did", "do", "does", "for", "from", "had", "has", "have", "he", "her", "his", "how", "i", "if",
+    "in", "into", "is", "it", "its", "may", "might", "must", "my", "of", "on", "or", "our", "please", "s",
+    "shall", "she", "should", "so", "some", "such", "t", "than", "that", "the", "their", "them", "then",
+    "there", "these", "they", "this", "those", "to", "us", "was", "we", "were", "what", "when", "where",
+    "which", "while", "who", "whose", "why", "will", "with", "would", "you", "your",
+];
+
+/// The terms of a sentence. A capitalized word such as `GitHub` is a name, and stays whole.
+pub fn of_prose(text: &str) -> Vec<String> {
+    terms(text, |word| word.starts_with(char::is_lowercase))
+}
+
+/// The terms of a name such as `get_me`, `listIssues` or `ReadHTMLFile`.
+pub fn of_identifier(text: &str) -> Vec<String> {
+    terms(text, |_| true)
+}
+
+fn terms(text: &str, splits: impl Fn(&str) -> bool) -> Vec<String> {
+    let stemmer = Stemmer::create(Algorithm::English);
+    let mut terms = Vec::new();
+    for run in text.split(|letter: char| !letter.is_alphanumeric()) {
+        for piece in cut(run, |before, letter, _| is_unspaced(before) != is_unspaced(letter)) {
+            if piece.starts_with(is_unspaced) {
+                push_pairs(piece, &mut terms);
+                continue;
+            }
+            let words = if splits(piece) { cut(piece, starts_hump) } else { vec![piece] };
+            let words = words.into_iter().map(str::to_lowercase);
+            let kept = words.filter(|word| STOP_WORDS.binary_search(&word.as_str()).is_err());
+            terms.extend(kept.map(|word| stem(&stemmer, word)));
+        }
+    }
+    terms
+}
+
+fn stem(stemmer: &Stemmer, word: String) -> String {
+    // The stemmer's time grows with the square of a word's length, and no English word is this long.
+    if word.len() > 48 { word } else { stemmer.stem(&word).into_owned() }
+}
+
+/// Cuts `text` ahead of each letter for which `starts(the letter before, the letter, the rest)` holds.
+fn cut(text: &str, starts: impl Fn(char, char, &str) -> bool) -> Vec<&str> {
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    for (before, (at, letter)) in text.chars().zip(text.char_indices().skip(1)) {
+        if starts(before, letter, &text[at + letter.len_utf8()..]) {
+            pieces.push(&text[start..at]);
+            start = at;
+        }
+    }
+    pieces.extend(Some(&text[start..]).filter(|last| !last.is_empty()));
+    pieces
+}
+
+/// An acronym ends where a word begins (`HTMLFile`), but keeps its plural (`URLs`).
+fn starts_hump(before: char, letter: char, rest: &str) -> bool {
+    letter.is_uppercase() && (!before.is_uppercase() || rest.starts_with(char::is_lowercase) && rest != "s")
+}
+
+/// Where spaces do not mark words, each pair of letters is a term, and so is each ideograph.
+fn push_pairs(run: &str, terms: &mut Vec<String>) {
+    let letters: Vec<char> = run.chars().collect();
+    let alone = letters.iter().filter(|&&letter| letters.len() == 1 || is_ideograph(letter));
+    terms.extend(alone.map(char::to_string).chain(letters.windows(2).map(String::from_iter)));
+}
+
+fn is_ideograph(letter: char) -> bool {
+    matches!(letter, '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{3FFFF}')
+}
+
+/// Chinese, Thai and Lao, Myanmar, Khmer, kana, and Hangul, whose words carry their particles.
+fn is_unspaced(letter: char) -> bool {
+    is_ideograph(letter)
+        || matches!(letter, '\u{0E00}'..='\u{0EFF}' | '\u{1000}'..='\u{109F}' | '\u{1780}'..='\u{17FF}'
+            | '\u{3040}'..='\u{30FF}' | '\u{AC00}'..='\u{D7AF}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_are_split_and_stemmed() {
+        assert_eq!(of_identifier("list_pull-requests"), ["list", "pull", "request"]);
+        assert_eq!(of_identifier("ReadHTMLFile.imageURLs"), ["read", "html", "file", "imag", "url"]);
+    }
+
+    #[test]
+    fn prose_keeps_names_whole_and_loses_every_stop_word() {
+        assert_eq!(of_prose("Lists the GitHub issues of a teamId"), ["list", "github", "issu", "team", "id"]);
+        assert_eq!(of_prose(&STOP_WORDS.join(" ")), [""; 0]);
+    }
+
+    #[test]
+    fn other_scripts_have_terms() {
+        assert_eq!(of_prose("查天气API"), ["查", "天", "气", "查天", "天气", "api"]);
+        assert_eq!(of_prose("Погода, メール"), ["погода", "メー", "ール"]);
+    }
+}
