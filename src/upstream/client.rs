@@ -17,11 +17,11 @@ use super::{
     Endpoint, Progress,
     error::{Fault, UpstreamError},
     http::Transport,
+    keeper::Keeper,
     listing,
     message::{self, Request},
     network::Network,
     session::next_id,
-    sessions::Sessions,
 };
 use crate::json;
 
@@ -57,7 +57,7 @@ impl Connector {
     pub fn connect(&self, endpoint: Endpoint) -> Upstream {
         let client = self.network.client_for(&endpoint.url).clone();
         let transport = Transport { client, endpoint, max_message_bytes: self.limits.max_result_bytes };
-        Upstream { sessions: Sessions::new(transport, self.limits.list_timeout), limits: self.limits }
+        Upstream { keeper: Keeper::new(transport, self.limits.list_timeout), limits: self.limits }
     }
 }
 
@@ -70,7 +70,7 @@ pub struct ToolResult {
 
 /// One server under one credential. Dropping it stops its background work and ends its session.
 pub struct Upstream {
-    sessions: Arc<Sessions>,
+    keeper: Arc<Keeper>,
     limits: UpstreamLimits,
 }
 
@@ -87,7 +87,7 @@ impl Upstream {
     }
 
     async fn list_once(&self) -> Result<Vec<Box<RawValue>>, UpstreamError> {
-        let session = self.sessions.get().await?;
+        let session = self.keeper.get().await?;
         // A change between the listing and the opening of the stream would go unnoticed.
         let wait = MAX_STREAM_WAIT.min(self.limits.list_timeout / 4);
         if timeout(wait, session.watched.cancelled()).await.is_err() {
@@ -105,14 +105,14 @@ impl Upstream {
     ) -> Result<ToolResult, UpstreamError> {
         let deadline = Instant::now() + self.limits.call_timeout;
         let timed_out = |_| UpstreamError::from(Fault::TimedOut(self.limits.call_timeout));
-        let session = match self.sessions.live() {
+        let session = match self.keeper.live() {
             Some(session) => session,
-            None => timeout_at(deadline, self.sessions.get())
+            None => timeout_at(deadline, self.keeper.get())
                 .await
                 .map_err(|elapsed| timed_out(elapsed).before_sending())??,
         };
         let id = next_id();
-        let following = progress.map(|reader| self.sessions.inbox.follow(id, reader));
+        let following = progress.map(|reader| self.keeper.inbox.follow(id, reader));
         let meta = following.as_ref().map(|_| format!(r#","_meta":{{"progressToken":{id}}}"#));
         let (name, meta) = (json::raw(&name), meta.unwrap_or_default());
         let params = [r#"{"name":"#, name.get(), r#","arguments":"#, arguments.get(), &meta, "}"];
@@ -136,12 +136,12 @@ impl Upstream {
 
     /// Fires when the server says that its tools changed, and when we may have missed it saying so.
     pub fn tool_changes(&self) -> watch::Receiver<()> {
-        self.sessions.inbox.tool_changes.subscribe()
+        self.keeper.inbox.tool_changes.subscribe()
     }
 
     /// Ends the session now, which may cut off open calls. Later calls are not sent.
     pub async fn close(&self) {
-        if let Some(ending) = self.sessions.close().and_then(|session| session.link.end()) {
+        if let Some(ending) = self.keeper.close().and_then(|session| session.link.end()) {
             ending.await;
         }
     }
@@ -149,6 +149,6 @@ impl Upstream {
 
 impl Drop for Upstream {
     fn drop(&mut self) {
-        self.sessions.close();
+        self.keeper.close();
     }
 }

@@ -5,12 +5,12 @@ mod endpoint;
 mod error;
 mod http;
 mod inbox;
+mod keeper;
 mod listing;
 mod message;
 mod network;
 mod progress;
 mod session;
-mod sessions;
 mod watcher;
 
 pub use client::{Connector, ToolResult, Upstream, UpstreamLimits};

@@ -7,47 +7,52 @@ use std::{
 
 use tokio::time::{Instant, sleep};
 
-use super::{error::Fault, session::Session, sessions::Sessions};
+use super::{error::Fault, keeper::Keeper, session::Session};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const MAX_DELAY: Duration = Duration::from_secs(30);
 
-pub async fn watch(sessions: Arc<Sessions>, mut session: Arc<Session>) {
+pub async fn watch(keeper: Arc<Keeper>, mut session: Arc<Session>) {
     // One back-off paces both loops, so a server that forgets every session at once is not hammered.
     let mut backoff = Backoff { delay: FIRST_DELAY, since: Instant::now() };
     loop {
-        session.forgotten.run_until_cancelled(listen(&sessions, &session, &mut backoff)).await;
+        session.forgotten.run_until_cancelled(listen(&keeper, &session, &mut backoff)).await;
         session.watched.cancel();
         session.forgotten.cancelled().await;
         session = loop {
             backoff.wait().await;
-            if let Ok(renewed) = sessions.get().await {
+            if let Ok(renewed) = keeper.get().await {
                 break renewed;
             }
         };
         // A server that lost its sessions has restarted, perhaps with other tools.
-        sessions.inbox.tools_changed();
+        keeper.inbox.tools_changed();
     }
 }
 
 /// Returns when the server turns out to offer no stream, or to have forgotten the session.
-async fn listen(sessions: &Sessions, session: &Arc<Session>, backoff: &mut Backoff) {
+async fn listen(keeper: &Keeper, session: &Arc<Session>, backoff: &mut Backoff) {
+    // Once there has been a stream, a refusal is taken for a passing one, such as a proxy's during a restart.
+    let mut offered = false;
     loop {
         let opened = session.link.listen(None).await;
         session.watched.cancel();
         match opened {
             Ok(mut events) => {
+                offered = true;
                 if session.unheard.swap(false, SeqCst) {
-                    sessions.inbox.tools_changed();
+                    keeper.inbox.tools_changed();
                 }
                 session.attend(&mut events).await;
             }
             // A server without a route for GET answers the same, so the session is asked.
-            Err(Fault::SessionForgotten | Fault::Status(400)) => {
-                session.is_gone().await;
-                return;
-            }
-            Err(Fault::WrongEndpoint(_) | Fault::Redirected(_) | Fault::Status(501)) => return,
+            Err(Fault::SessionForgotten | Fault::Status(400)) if session.is_gone().await => return,
+            Err(
+                Fault::SessionForgotten
+                | Fault::WrongEndpoint(_)
+                | Fault::Redirected(_)
+                | Fault::Status(400 | 501),
+            ) if !offered => return,
             Err(_) => {}
         }
         session.unheard.store(true, SeqCst);

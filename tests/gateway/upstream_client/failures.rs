@@ -29,6 +29,8 @@ async fn each_failure_has_its_outcome_after_one_request() {
     let (lost, bad) = ((Unknown, Cause::ConnectionLost), (Unknown, Cause::BadReply));
     let cases = [
         (Behaviour::Disconnect, lost, "lost"),
+        (Behaviour::BreakOff("application/json"), lost, "lost"),
+        (Behaviour::BreakOff("text/event-stream"), lost, "lost"),
         (sse("data: {\"id\":$ID,\"res"), lost, "lost"),
         (sse("data: secret\n\n"), bad, "not a JSON-RPC message"),
         (Behaviour::http(200, "text/html", "<p>secret"), bad, "not a JSON-RPC message"),
@@ -114,4 +116,19 @@ async fn the_handshake_follows_a_redirect_within_the_origin_but_not_a_loop() {
     server.configure(|settings| settings.redirect = Some((307, "/mcp/".into())));
     act(&client).await.unwrap();
     assert_eq!(server.calls().iter().map(|call| &call.path_and_query).collect::<Vec<_>>(), ["/mcp/"]);
+}
+
+/// Proxies are read from the environment, so another test is run in a process that has one.
+#[tokio::test]
+async fn a_loopback_upstream_is_reached_without_the_environments_proxy() {
+    let proxy = FixtureUpstream::start([]).await;
+    let run = tokio::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "upstream_client::failures::a_result_with_is_error_is_an_error"])
+        .env("HTTP_PROXY", proxy.url())
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy")
+        .output();
+    let report = String::from_utf8(run.await.unwrap().stdout).unwrap();
+    assert!(report.contains("1 passed"), "{report}");
+    assert!(proxy.requests().is_empty());
 }

@@ -80,7 +80,7 @@ async fn a_stream_that_was_lost_and_regained_counts_as_a_change() {
     let mut changes = client.tool_changes();
     client.list_tools().await.unwrap();
     server.wait_for("GET", 1).await;
-    server.configure(|settings| settings.stream_status = 503);
+    server.configure(|settings| settings.stream_status = 404);
     server.end_streams();
     server.wait_for("GET", 3).await;
     changes.mark_unchanged();

@@ -137,3 +137,27 @@ async fn dropping_ends_the_session_and_leaves_nothing_open() {
     assert_eq!(session("DELETE"), session("tools/list"));
     until("connections to close", async || server.open_connections() == 0).await;
 }
+
+#[tokio::test]
+async fn a_call_that_our_own_close_cuts_off_is_unknown() {
+    let (server, client) = acting(Behaviour::Echo).await;
+    server.hold("act");
+    let (call, ()) = tokio::join!(act(&client), async {
+        server.wait_for("tools/call", 1).await;
+        client.close().await;
+        server.release();
+    });
+    assert_fails(call, (Outcome::Unknown, Cause::ConnectionLost), "lost");
+}
+
+#[tokio::test]
+async fn tasks_share_one_session() {
+    let (server, client) = acting(Behaviour::Echo).await;
+    let client = std::sync::Arc::new(client);
+    let tasks = (0..8).map(|_| {
+        let client = client.clone();
+        tokio::spawn(async move { client.list_tools().await.and(act(&client).await) })
+    });
+    assert!(join_all(tasks).await.into_iter().all(|task| task.unwrap().is_ok()));
+    assert_eq!((server.received("initialize").len(), server.received("GET").len()), (1, 1));
+}

@@ -50,6 +50,11 @@ pub fn event_stream(text: impl Stream<Item = String> + Send + 'static) -> Respon
     response(200, &[("content-type", "text/event-stream")], body)
 }
 
+pub fn broken(content_type: &str) -> Response {
+    let cut = stream::once(tokio::task::yield_now()).map(|()| Err(std::io::Error::other("cut off")));
+    response(200, &[("content-type", content_type)], Body::from_stream(stream::iter([Ok(" ")]).chain(cut)))
+}
+
 /// Compresses a reply that ends.
 pub async fn gzip(reply: Response) -> Response {
     let (mut head, body) = reply.into_parts();

@@ -196,6 +196,7 @@ fn call(state: Arc<State>, settings: &Settings, call: Message) -> io::Result<Res
             framing::event_stream(stream::iter([format!("id: {}\nretry: 10\ndata:\n\n", call.id())]))
         }
         Behaviour::Disconnect => return Err(io::ErrorKind::ConnectionAborted.into()),
+        Behaviour::BreakOff(content_type) => framing::broken(content_type),
         Behaviour::Http { status, headers, body } => {
             framing::response(*status, headers, body.replace("$ID", call.id()))
         }

@@ -109,6 +109,8 @@ pub enum Behaviour {
     Resume,
     /// Drops the connection without a reply.
     Disconnect,
+    /// Begins a reply of this content type, then drops the connection.
+    BreakOff(&'static str),
     /// Answers with exactly this. `$ID` in the body becomes the request's id.
     Http {
         status: u16,

@@ -23,7 +23,7 @@ use super::{
 
 type Opened = Result<Arc<Session>, UpstreamError>;
 
-pub struct Sessions {
+pub struct Keeper {
     pub inbox: Arc<Inbox>,
     transport: Transport,
     handshake_timeout: Duration,
@@ -34,7 +34,7 @@ pub struct Sessions {
     closed: CancellationToken,
 }
 
-impl Sessions {
+impl Keeper {
     pub fn new(transport: Transport, handshake_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
             inbox: Arc::default(),
@@ -48,7 +48,7 @@ impl Sessions {
     }
 
     pub fn live(&self) -> Option<Arc<Session>> {
-        self.current.load_full().filter(|session| !session.is_forgotten())
+        self.current.load_full().filter(|session| !session.is_over())
     }
 
     /// The live session, opened if there is none.
