@@ -17,8 +17,10 @@ const LENGTH_DISCOUNT: f32 = 0.75;
 
 pub struct Scored<'a> {
     pub permit: Permit<'a>,
-    /// From 0 to 1: the share of the highest score that this query could give.
+    /// A term that only this action has, and has strongly, adds almost 1, whatever the catalog's size.
     pub score: f32,
+    /// From 0 to 1: the share of the highest score that this query could give.
+    pub coverage: f32,
 }
 
 /// The actions that have any of the terms, best first, and by name among equals.
@@ -33,6 +35,7 @@ pub fn rank<'a>(segments: &[(&Source<'a>, Arc<Segment>)], terms: &[String]) -> V
         documents.iter().flatten().map(|(_, lengths)| lengths[field]).sum::<f32>() / total
     });
 
+    let idf = |holders: f32| ((total - holders + 0.5) / (holders + 0.5)).ln_1p();
     let (mut scores, mut highest) = (vec![0.0; documents.len()], 0.0);
     let mut hits = Vec::new();
     for term in terms {
@@ -43,15 +46,16 @@ pub fn rank<'a>(segments: &[(&Source<'a>, Arc<Segment>)], terms: &[String]) -> V
             }));
         }
         // A term that nothing has weighs as the rarest that something has, or it would swamp a small catalog.
-        let holders = hits.len().max(1) as f32;
-        let rarity = ((total - holders + 0.5) / (holders + 0.5)).ln_1p();
+        let rarity = idf(hits.len().max(1) as f32) / idf(1.0);
         highest += rarity;
         hits.drain(..).for_each(|(document, strength)| scores[document] += rarity * strength);
     }
 
     let matching = documents.into_iter().zip(scores).filter(|(_, score)| *score > 0.0);
     let mut ranked: Vec<_> = matching
-        .filter_map(|(document, score)| Some(Scored { permit: document?.0, score: score / highest }))
+        .filter_map(|(document, score)| {
+            Some(Scored { permit: document?.0, score, coverage: score / highest })
+        })
         .collect();
     ranked.sort_by(|a, b| {
         b.score.total_cmp(&a.score).then_with(|| a.permit.server().name.cmp(&b.permit.server().name))

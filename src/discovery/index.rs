@@ -14,10 +14,12 @@ use super::{
     terms,
 };
 
-/// A best score under this answers too little of the query to be a match.
-const FLOOR: f32 = 0.2;
+/// The best action is a match if it covers this much of the query...
+const ENOUGH_COVERAGE: f32 = 0.25;
+/// ...or scores this much, since no action covers much of a long query.
+const ENOUGH_SCORE: f32 = 0.7;
 /// An action that scores under this share of the best is incidental.
-const NEAR_BEST: f32 = 0.65;
+const NEAR_BEST: f32 = 0.6;
 
 #[derive(Default)]
 pub struct Index {
@@ -55,7 +57,9 @@ impl Index {
 }
 
 fn worth_showing<'a>(ranked: &[Scored<'a>], query: &[String]) -> impl Iterator<Item = Permit<'a>> {
-    let best = ranked.first().filter(|best| best.score >= FLOOR || is_named(best.permit, query));
+    let best = ranked.first().filter(|best| {
+        best.coverage >= ENOUGH_COVERAGE || best.score >= ENOUGH_SCORE || is_named(best.permit, query)
+    });
     let least = best.map_or(f32::INFINITY, |best| best.score * NEAR_BEST);
     ranked.iter().take_while(move |scored| scored.score >= least).map(|scored| scored.permit)
 }

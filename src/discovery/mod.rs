@@ -8,6 +8,8 @@ mod parameters;
 mod segment;
 mod support;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 pub use found::Found;
 pub use index::Index;

@@ -7,6 +7,8 @@ mod page;
 mod query;
 mod sql;
 mod store;
+#[cfg(test)]
+mod tests;
 mod visibility;
 mod write;
 
