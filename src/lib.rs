@@ -2,4 +2,5 @@
 
 pub mod discovery;
 pub mod json;
+pub mod log;
 pub mod upstream;

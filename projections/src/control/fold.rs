@@ -1,11 +1,11 @@
 //! How each control event changes the view.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use imbl::OrdMap;
 use toolgate_events::{
-    ControlEvent, Digest, MemberId, ProjectName, Recorded, Revision,
-    control::{Scope, TokenIssued},
+    ControlEvent, Digest, MemberId, ProjectName, Recorded, Revision, SecretId,
+    control::{Scope, ServerConfig, TokenIssued},
 };
 
 use super::{ControlView, Definition, Member, Project, Server, Token};
@@ -20,8 +20,10 @@ pub enum FoldError {
 }
 
 impl ControlView {
+    /// Returns the vault entries that the view needed before the event and no longer does.
     /// After an error the view is half changed, and must be dropped.
-    pub fn apply(&mut self, recorded: &Recorded<ControlEvent>) -> Result<(), FoldError> {
+    pub fn apply(&mut self, recorded: &Recorded<ControlEvent>) -> Result<Vec<SecretId>, FoldError> {
+        let mut released = Vec::new();
         let revision = recorded.sequence;
         self.revision = revision;
         self.time = recorded.event.time;
@@ -29,7 +31,7 @@ impl ControlView {
             ControlEvent::ProjectCreated(created) => {
                 self.projects.insert(created.project, Project { revision });
             }
-            ControlEvent::ProjectDeleted(deleted) => self.delete_project(&deleted.project)?,
+            ControlEvent::ProjectDeleted(deleted) => released = self.delete_project(&deleted.project)?,
             ControlEvent::ProjectJoined(joined) => {
                 self.projects_of(joined.member, &joined.project)?.insert(joined.project);
             }
@@ -41,29 +43,40 @@ impl ControlView {
                     Member { id: added.member, config: added.config, projects: BTreeSet::new(), revision };
                 self.members.insert(member.id, member.into());
             }
-            ControlEvent::MemberUpdated(updated) => self.member_mut(updated.member)?.config = updated.config,
+            ControlEvent::MemberUpdated(updated) => {
+                let profile = updated.config.profile;
+                let before = mem::replace(&mut self.member_mut(updated.member)?.config, updated.config);
+                released.extend((before.profile != profile).then_some(before.profile));
+            }
             ControlEvent::MemberRemoved(removed) => {
                 for project in self.member_mut(removed.member)?.projects.clone() {
                     self.projects.insert(project, Project { revision });
                 }
-                self.members.remove(&removed.member);
-                self.revoke_tokens(|token| token.member == removed.member)?;
+                released.extend(self.members.remove(&removed.member).map(|member| member.config.profile));
+                released.extend(self.revoke_tokens(|token| token.member == removed.member)?);
             }
             ControlEvent::TokenIssued(issued) => {
                 self.token_ids.insert(issued.hash, issued.token);
                 let token = Token { issued, issued_at: self.time, revoked: false, revision };
                 self.tokens.insert(token.issued.token, token.into());
             }
-            ControlEvent::TokenRevoked(revoked) => revoke(entry(&mut self.tokens, &revoked.token)?, revision),
+            ControlEvent::TokenRevoked(revoked) => {
+                released.extend(revoke(entry(&mut self.tokens, &revoked.token)?, revision))
+            }
             ControlEvent::ServerAdded(added) => {
                 self.servers
                     .insert(added.server.clone(), Server::new(added.server, added.config, revision).into());
             }
             ControlEvent::ServerUpdated(updated) => {
-                entry(&mut self.servers, &updated.server)?.configure(updated.config, revision);
+                let server = entry(&mut self.servers, &updated.server)?;
+                released.extend(
+                    secrets(&server.config).filter(|&id| secrets(&updated.config).all(|kept| kept != id)),
+                );
+                server.configure(updated.config, revision);
             }
             ControlEvent::ServerRemoved(removed) => {
-                self.servers.remove(&removed.server).ok_or_else(|| missing(&removed.server))?;
+                let server = self.servers.remove(&removed.server).ok_or_else(|| missing(&removed.server))?;
+                released.extend(secrets(&server.config));
             }
             ControlEvent::DefinitionsStored(stored) => {
                 for raw in stored.definitions {
@@ -81,11 +94,11 @@ impl ControlView {
             }
             ControlEvent::RetentionSet(retention) => self.retention_days = retention.days,
         }
-        Ok(())
+        Ok(released)
     }
 
     /// Leaves no trace of the name, so that a later project of the same name inherits nothing.
-    fn delete_project(&mut self, project: &ProjectName) -> Result<(), FoldError> {
+    fn delete_project(&mut self, project: &ProjectName) -> Result<Vec<SecretId>, FoldError> {
         for member in keys_where(&self.members, |member| member.projects.contains(project)) {
             self.projects_of(member, project)?.remove(project);
         }
@@ -102,11 +115,13 @@ impl ControlView {
         self.revoke_tokens(|token| token.project.as_ref() == Some(project))
     }
 
-    fn revoke_tokens(&mut self, matches: impl Fn(&TokenIssued) -> bool) -> Result<(), FoldError> {
+    /// Returns their labels.
+    fn revoke_tokens(&mut self, matches: impl Fn(&TokenIssued) -> bool) -> Result<Vec<SecretId>, FoldError> {
+        let mut labels = Vec::new();
         for id in keys_where(&self.tokens, |token| !token.revoked && matches(&token.issued)) {
-            revoke(entry(&mut self.tokens, &id)?, self.revision);
+            labels.extend(revoke(entry(&mut self.tokens, &id)?, self.revision));
         }
-        Ok(())
+        Ok(labels)
     }
 
     fn member_mut(&mut self, id: MemberId) -> Result<&mut Member, FoldError> {
@@ -133,9 +148,14 @@ impl ControlView {
     }
 }
 
-fn revoke(token: &mut Token, revision: Revision) {
-    token.revoked = true;
+/// Returns the token's label, unless it was revoked before.
+fn revoke(token: &mut Token, revision: Revision) -> Option<SecretId> {
     token.revision = revision;
+    (!mem::replace(&mut token.revoked, true)).then_some(token.issued.label)
+}
+
+fn secrets(config: &ServerConfig) -> impl Iterator<Item = SecretId> {
+    config.description.into_iter().chain([config.connection])
 }
 
 fn missing(key: &impl ToString) -> FoldError {

@@ -11,7 +11,7 @@ pub use fold::FoldError;
 use imbl::{HashMap, OrdMap};
 pub use server::{Server, Standing, Tool};
 use toolgate_events::{
-    Actor, Digest, MemberId, ProjectName, Revision, SecretId, ServerName, Timestamp, TokenId,
+    Actor, Digest, MemberId, ProjectName, Revision, ServerName, Timestamp, TokenId,
     control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, TokenIssued},
 };
 
@@ -80,16 +80,6 @@ impl ControlView {
         let (server, tool) = name.split_once('.')?;
         let server = self.servers.get(server)?;
         Some((server, server.tools.get(tool)?))
-    }
-
-    /// The vault entries that this revision still needs.
-    pub fn secrets(&self) -> impl Iterator<Item = SecretId> {
-        let profiles = self.members.values().map(|member| member.config.profile);
-        let labels = self.tokens.values().filter(|token| !token.revoked).map(|token| token.issued.label);
-        let servers = self.servers.values().map(|server| &server.config);
-        profiles
-            .chain(labels)
-            .chain(servers.flat_map(|config| config.description.into_iter().chain([config.connection])))
     }
 }
 

@@ -1,0 +1,209 @@
+//! The control stream: commands append to it, and its view decides every call.
+
+use std::{mem, sync::Arc};
+
+use arc_swap::ArcSwap;
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard, watch},
+    time::{Instant, sleep},
+};
+use toolgate_events::{Actor, ControlEvent, Event, Revision, SecretId, Stream};
+use toolgate_projections::ControlView;
+
+use super::{
+    LogError, Vault,
+    error::Fault,
+    history::History,
+    keys::Keys,
+    nats::{Cursor, Outgoing, PATIENCE, Page, RETRY, Start},
+    store::Store,
+    tenure::Tenure,
+};
+
+#[derive(Clone)]
+pub struct Control(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    keys: Arc<Keys>,
+    vault: Vault,
+    tenure: Tenure,
+    halt: Fault,
+    view: ArcSwap<ControlView>,
+    changes: watch::Sender<Revision>,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    history: History,
+    /// The stream may hold more than the history, so the next command reads it first.
+    behind: bool,
+    /// Released vault entries that are still on the disk.
+    to_erase: Vec<SecretId>,
+    /// The retention that the streams are known to have.
+    retention_days: Option<u32>,
+}
+
+impl Control {
+    /// Replays the stream to its head.
+    pub(super) async fn load(
+        store: Store,
+        keys: Arc<Keys>,
+        vault: Vault,
+        tenure: Tenure,
+    ) -> Result<Self, LogError> {
+        let history = History::new(keys.public());
+        let state = State { history, behind: true, to_erase: Vec::new(), retention_days: None };
+        let control = Self(Arc::new(Shared {
+            store,
+            keys,
+            vault,
+            tenure,
+            halt: Fault::default(),
+            view: ArcSwap::default(),
+            changes: watch::Sender::new(0),
+            state: Arc::new(Mutex::new(state)),
+        }));
+        let mut state = control.0.state.lock().await;
+        control.catch_up(&mut state).await?;
+        control.tidy(&mut state).await?;
+        drop(state);
+        Ok(control)
+    }
+
+    pub fn view(&self) -> Arc<ControlView> {
+        self.0.view.load_full()
+    }
+
+    /// Holds the revision of the view, and changes after it.
+    pub fn changes(&self) -> watch::Receiver<Revision> {
+        self.0.changes.subscribe()
+    }
+
+    /// Appends the event that `decide` makes of the current view, deciding again if the stream has moved on.
+    /// Returns the view at that event once it is durable and in force, or the current view if there is none.
+    /// If the caller stops waiting, an append that has begun still takes effect.
+    pub async fn commit<E: From<LogError>>(
+        &self,
+        actor: Option<Actor>,
+        mut decide: impl FnMut(&ControlView) -> Result<Option<ControlEvent>, E> + Send,
+    ) -> Result<Arc<ControlView>, E> {
+        let deadline = Instant::now() + 2 * PATIENCE;
+        while Instant::now() < deadline {
+            let mut state = self.0.state.clone().lock_owned().await;
+            self.check()?;
+            if state.behind {
+                self.catch_up(&mut state).await?;
+            }
+            let Some(data) = decide(&state.history.view)? else { return Ok(self.view()) };
+            let extended = state.history.extended(&self.0.keys, Event::new(actor, data));
+            let (message, next) = extended.map_err(|error| LogError::Invalid(error.to_string()))?;
+            let append = tokio::spawn(self.clone().append(state, message, next));
+            if let Some(view) = append.await.map_err(LogError::uncertain)?? {
+                return Ok(view);
+            }
+        }
+        Err(LogError::unavailable("someone else keeps writing to the control stream").into())
+    }
+
+    pub(super) fn check(&self) -> Result<(), LogError> {
+        self.0.halt.check()?;
+        self.0.tenure.check()?;
+        self.0.store.nats.check()
+    }
+
+    /// Takes in what reaches the stream by another way than a confirmed commit, until it halts.
+    pub(super) async fn follow(self) {
+        let mut position = self.0.state.lock().await.history.position;
+        let mut cursor = self.cursor(position);
+        while self.0.halt.check().is_ok() {
+            let Ok(page) = cursor.next().await else {
+                sleep(RETRY).await;
+                continue;
+            };
+            let mut state = self.0.state.lock().await;
+            if self.absorb(&mut state, &page, mem::replace(&mut position, page.position)).await.is_err() {
+                return;
+            }
+            if page.caught_up {
+                self.publish(&mut state);
+                self.tidy_or_warn(&mut state).await;
+            }
+        }
+    }
+
+    /// `None` if the stream had moved on.
+    async fn append(
+        self,
+        mut state: OwnedMutexGuard<State>,
+        message: Outgoing,
+        next: History,
+    ) -> Result<Option<Arc<ControlView>>, LogError> {
+        state.behind = true;
+        if !self.0.store.nats.append_after(state.history.position, message).await? {
+            return Ok(None);
+        }
+        self.0.store.disk.sync(Stream::Control, next.position).await?;
+        (state.history, state.behind) = (next, false);
+        self.publish(&mut state);
+        self.tidy_or_warn(&mut state).await;
+        Ok(Some(self.view()))
+    }
+
+    async fn catch_up(&self, state: &mut State) -> Result<(), LogError> {
+        let mut cursor = self.cursor(state.history.position);
+        while state.behind {
+            let page = cursor.next_patiently().await?;
+            self.absorb(state, &page, state.history.position).await?;
+            state.behind = !page.caught_up;
+        }
+        self.publish(state);
+        Ok(())
+    }
+
+    fn cursor(&self, after: u64) -> Cursor {
+        Cursor::new(self.0.store.reads.clone(), Stream::Control.name(), Start::After(after))
+    }
+
+    /// Adds the page that was read after the sequence `after` to the history, once it is on the disk.
+    async fn absorb(&self, state: &mut State, page: &Page, after: u64) -> Result<(), LogError> {
+        let halt = |cause| self.0.halt.raise(LogError::Halted(cause));
+        self.0.halt.check()?;
+        if page.position < after {
+            return Err(halt(format!("the control stream has lost the events after {}", page.position)));
+        }
+        self.0.store.disk.sync(Stream::Control, page.position).await?;
+        state.history.read(&page.messages, page.position).map_err(halt)
+    }
+
+    /// Puts the history's view in force.
+    fn publish(&self, state: &mut State) {
+        let view = &state.history.view;
+        if view.revision != self.0.view.load().revision {
+            self.0.view.store(Arc::new(view.clone()));
+            self.0.changes.send_replace(view.revision);
+        }
+        state.to_erase.extend(state.history.released.drain(..).filter(|&id| self.0.vault.forget(id)));
+    }
+
+    /// Does what the view asks of the other streams.
+    async fn tidy(&self, state: &mut State) -> Result<(), LogError> {
+        while let Some(&id) = state.to_erase.last() {
+            self.0.vault.erase(id).await?;
+            state.to_erase.pop();
+        }
+        let days = state.history.view.retention_days;
+        if state.retention_days != Some(days) {
+            self.0.store.retain(days).await?;
+            state.retention_days = Some(days);
+        }
+        Ok(())
+    }
+
+    /// The event is in force whatever happens here, and the follower tries again every few seconds.
+    async fn tidy_or_warn(&self, state: &mut State) {
+        if let Err(error) = self.tidy(state).await {
+            tracing::warn!("erasing released secrets or applying the retention is put off: {error}");
+        }
+    }
+}

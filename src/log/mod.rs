@@ -1,0 +1,160 @@
+//! The event log in NATS JetStream: the only source of truth.
+
+pub mod chain;
+mod cipher;
+mod control;
+mod disk;
+mod error;
+mod folder;
+mod group_commit;
+mod history;
+mod keys;
+mod master_key;
+mod nats;
+mod open;
+mod reader;
+mod store;
+mod tenure;
+#[cfg(test)]
+mod tests;
+mod vault;
+mod writer;
+
+use std::{fs::File, path::PathBuf, sync::Arc};
+
+pub use control::Control;
+pub use error::LogError;
+pub use folder::write_private;
+pub use nats::Start;
+pub use reader::{Batch, Reader};
+use secrecy::SecretString;
+use tokio::time::{sleep, timeout};
+use toolgate_events::{ActivityEvent, Digest, Event, Payload, SessionEvent, Stream};
+pub use vault::Vault;
+
+use self::{
+    error::Fault,
+    keys::Keys,
+    nats::{Outgoing, PATIENCE, RETRY},
+    open::Tasks,
+    store::Store,
+    writer::{BACKLOG, Writer},
+};
+
+pub struct LogSettings {
+    pub data_dir: PathBuf,
+    /// A shared NATS, with any credentials in the URL. Without it the gateway runs a private server.
+    pub nats_url: Option<SecretString>,
+    /// 32 bytes in base64. Without it the key is kept in the data folder.
+    pub master_key: Option<SecretString>,
+}
+
+/// A cheap handle to the open log.
+#[derive(Clone)]
+pub struct Log(Arc<Parts>);
+
+struct Parts {
+    store: Store,
+    keys: Arc<Keys>,
+    control: Control,
+    vault: Vault,
+    sessions: Arc<Writer>,
+    activity: Arc<Writer>,
+    fault: Fault,
+    /// What uses NATS, and stops before it.
+    workers: Tasks,
+    server: Tasks,
+    folder_lock: File,
+}
+
+impl Log {
+    /// Opens the log, or begins one, and replays its control stream.
+    pub async fn open(settings: LogSettings) -> anyhow::Result<Self> {
+        Ok(Self(Arc::new(open::open(settings).await?)))
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.0.control
+    }
+
+    pub fn vault(&self) -> &Vault {
+        &self.0.vault
+    }
+
+    /// Keyed, so that a reader of the log cannot test guesses against it.
+    pub fn token_hash(&self, token: &str) -> Digest {
+        self.0.keys.token_hash(token)
+    }
+
+    /// Tells this log from any other.
+    pub fn identity(&self) -> Digest {
+        Digest::of(self.0.keys.public().0)
+    }
+
+    /// Whether calls may pass. It does no I/O.
+    pub fn health(&self) -> Result<(), LogError> {
+        self.0.control.check()?;
+        self.0.activity.check()
+    }
+
+    /// Resolves on a fault after which the program must exit.
+    pub async fn failed(&self) -> LogError {
+        self.0.fault.raised().await
+    }
+
+    /// Returns once the event would survive a power failure.
+    pub async fn append_durably(&self, event: &Event<ActivityEvent>) -> Result<(), LogError> {
+        self.0.control.check()?;
+        self.0.activity.append(self.message(event)).await
+    }
+
+    /// Returns once NATS has acknowledged the event.
+    pub async fn append(&self, event: &Event<SessionEvent>) -> Result<(), LogError> {
+        self.0.control.check()?;
+        self.0.sessions.append(self.message(event)).await
+    }
+
+    /// Queues the event, in order, until it is stored. After a broken connection it may be stored twice.
+    pub fn emit(&self, event: &Event<ActivityEvent>) {
+        // Refusals keep coming during an outage, and must leave room for the outcomes of calls in flight.
+        let limit = if matches!(event.data, ActivityEvent::CallDenied(_)) { BACKLOG } else { 2 * BACKLOG };
+        self.0.activity.emit(self.message(event), limit);
+    }
+
+    /// The stream's last sequence, once everything that this process has emitted to it is stored.
+    pub async fn head(&self, stream: Stream) -> Result<u64, LogError> {
+        if stream == Stream::Activity {
+            self.0.activity.flush().await?;
+        }
+        self.0.store.nats.last_sequence(stream.name()).await
+    }
+
+    /// Reads sessions or activity.
+    pub fn read<P: Payload>(&self, start: Start) -> Reader<P> {
+        const { assert!(!matches!(P::STREAM, Stream::Control), "control events are read through `Control`") };
+        Reader::new(&self.0.store, self.0.keys.clone(), start)
+    }
+
+    /// Stores the emitted events, syncs, stops the private server and unlocks the data folder.
+    pub async fn close(&self) {
+        let Parts { store, activity, workers, server, folder_lock, .. } = &*self.0;
+        let flush = async {
+            while activity.flush().await.is_err() {
+                sleep(RETRY).await;
+            }
+        };
+        if timeout(2 * PATIENCE, flush).await.is_err() {
+            tracing::error!(events = activity.backlog(), "the event log closes with events not stored");
+        }
+        workers.stop().await;
+        tokio::join!(store.nats.close(), store.reads.close());
+        server.stop().await;
+        // A failed sync is reported where it happens.
+        drop(store.disk.sync_everything().await);
+        drop(folder_lock.unlock());
+    }
+
+    fn message<P: Payload>(&self, event: &Event<P>) -> Outgoing {
+        self.0.keys.authenticate(event.subject(), event.encode())
+    }
+}

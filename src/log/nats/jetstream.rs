@@ -1,0 +1,169 @@
+//! JetStream requests. Each tells a refusal from an unknown outcome, and gives up when the connection breaks.
+
+use async_nats::{
+    HeaderMap, Message, RequestErrorKind, StatusCode,
+    header::NATS_EXPECTED_LAST_SEQUENCE,
+    jetstream::{ErrorCode, message::StreamMessage, response::Response, stream::RawMessage},
+};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
+
+use super::{Nats, Outgoing, PATIENCE, Stored};
+use crate::log::LogError;
+
+const NO_JETSTREAM: &str = "JetStream is not enabled on the NATS server, or not ready";
+
+#[derive(Deserialize)]
+pub struct StreamInfo {
+    /// Left as JSON, so that an update keeps the settings that this program does not know.
+    pub config: Value,
+    pub state: StreamState,
+}
+
+#[derive(Deserialize)]
+pub struct StreamState {
+    pub last_seq: u64,
+}
+
+#[derive(Deserialize)]
+struct Acknowledgement {
+    #[serde(default)]
+    seq: u64,
+    error: Option<async_nats::jetstream::Error>,
+}
+
+/// The sequence that an append was given.
+pub fn acknowledged(reply: &Message) -> Result<u64, LogError> {
+    if reply.status == Some(StatusCode::NO_RESPONDERS) {
+        return Err(LogError::unavailable(NO_JETSTREAM));
+    }
+    match serde_json::from_slice(&reply.payload).map_err(LogError::uncertain)? {
+        Acknowledgement { error: Some(error), .. } => Err(LogError::unavailable(error)),
+        Acknowledgement { seq: 0, .. } => Err(LogError::uncertain("the answer names no sequence")),
+        Acknowledgement { seq, .. } => Ok(seq),
+    }
+}
+
+impl Nats {
+    pub async fn append(&self, message: Outgoing) -> Result<u64, LogError> {
+        acknowledged(&self.request(message).await?)
+    }
+
+    /// Appends only if the stream ends at `last`, and says whether it did.
+    pub async fn append_after(&self, last: u64, mut message: Outgoing) -> Result<bool, LogError> {
+        // Newer clusters answer a conflict with the second code.
+        const CONFLICTS: [ErrorCode; 2] = [ErrorCode::STREAM_WRONG_LAST_SEQUENCE, ErrorCode(10164)];
+        message.headers.insert(NATS_EXPECTED_LAST_SEQUENCE, last.to_string());
+        let reply = self.request(message).await?;
+        match serde_json::from_slice(&reply.payload) {
+            Ok(Acknowledgement { error: Some(error), .. }) if CONFLICTS.contains(&error.error_code()) => {
+                Ok(false)
+            }
+            _ => Ok(acknowledged(&reply)? == last + 1),
+        }
+    }
+
+    pub async fn stream(&self, name: &str) -> Result<Option<StreamInfo>, LogError> {
+        self.api(&format!("STREAM.INFO.{name}"), &json!({}), &[ErrorCode::STREAM_NOT_FOUND]).await
+    }
+
+    pub async fn last_sequence(&self, name: &str) -> Result<u64, LogError> {
+        Ok(self.require::<StreamInfo>(&format!("STREAM.INFO.{name}"), &json!({})).await?.state.last_seq)
+    }
+
+    /// A stream that exists keeps the settings that its operator gave it.
+    pub async fn ensure_stream(&self, name: &str, prefix: &str, mut config: Value) -> Result<(), LogError> {
+        if self.stream(name).await?.is_none() {
+            config["name"] = json!(name);
+            config["subjects"] = json!([format!("{prefix}>")]);
+            config["storage"] = json!("file");
+            self.require::<IgnoredAny>(&format!("STREAM.CREATE.{name}"), &config).await?;
+        }
+        Ok(())
+    }
+
+    /// Says whether that was a change.
+    pub async fn set_max_age(&self, name: &str, nanoseconds: i64) -> Result<bool, LogError> {
+        let StreamInfo { mut config, .. } = self.require(&format!("STREAM.INFO.{name}"), &json!({})).await?;
+        let changed = config["max_age"] != nanoseconds;
+        if changed {
+            config["max_age"] = json!(nanoseconds);
+            self.require::<IgnoredAny>(&format!("STREAM.UPDATE.{name}"), &config).await?;
+        }
+        Ok(changed)
+    }
+
+    /// The first message on `subject` that follows the sequence `after`.
+    pub async fn next_message(
+        &self,
+        name: &str,
+        subject: &str,
+        after: u64,
+    ) -> Result<Option<Stored>, LogError> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: RawMessage,
+        }
+        let query = json!({"seq": after + 1, "next_by_subj": subject});
+        let found =
+            self.api(&format!("STREAM.MSG.GET.{name}"), &query, &[ErrorCode::NO_MESSAGE_FOUND]).await?;
+        let Some(Found { message }) = found else { return Ok(None) };
+        // Malformed headers are a stranger's, and without any the message is ignored as such.
+        let StreamMessage { sequence, subject, headers, payload, .. } =
+            StreamMessage::try_from(message.clone())
+                .or_else(|_| RawMessage { headers: None, ..message }.try_into())
+                .map_err(LogError::unavailable)?;
+        Ok(Some(Stored { sequence, subject, headers: Some(headers), payload }))
+    }
+
+    /// Overwrites the message on the server's disk. It may be gone already.
+    pub async fn erase_message(&self, name: &str, sequence: u64) -> Result<(), LogError> {
+        let request = json!({"seq": sequence, "no_erase": false});
+        match self.require::<IgnoredAny>(&format!("STREAM.MSG.DELETE.{name}"), &request).await {
+            Ok(_) => Ok(()),
+            Err(error) => match self.next_message(name, ">", sequence - 1).await? {
+                Some(message) if message.sequence == sequence => Err(error),
+                _ => Ok(()),
+            },
+        }
+    }
+
+    pub(super) async fn require<T: DeserializeOwned>(&self, call: &str, body: &Value) -> Result<T, LogError> {
+        self.api(call, body, &[]).await?.ok_or_else(|| LogError::unavailable("NATS sent no answer"))
+    }
+
+    /// `None` for an error among `absent`. These calls can all be repeated, so none fails as uncertain.
+    async fn api<T: DeserializeOwned>(
+        &self,
+        call: &str,
+        body: &Value,
+        absent: &[ErrorCode],
+    ) -> Result<Option<T>, LogError> {
+        let (subject, payload) = (format!("$JS.API.{call}").into(), body.to_string().into());
+        let reply = match self.request(Outgoing { subject, headers: HeaderMap::new(), payload }).await {
+            Err(LogError::Uncertain(cause)) => return Err(LogError::Unavailable(cause)),
+            reply => reply?,
+        };
+        match serde_json::from_slice(&reply.payload).map_err(LogError::unavailable)? {
+            Response::Ok(answer) => Ok(Some(answer)),
+            Response::Err { error } if absent.contains(&error.error_code()) => Ok(None),
+            Response::Err { error } => Err(LogError::unavailable(error)),
+        }
+    }
+
+    async fn request(&self, message: Outgoing) -> Result<Message, LogError> {
+        self.check_size(&message)?;
+        let Outgoing { subject, headers, payload } = message;
+        self.within(PATIENCE, async {
+            let reply = self.client.request_with_headers(subject, headers, payload).await;
+            reply.map_err(|error| match error.kind() {
+                RequestErrorKind::NoResponders => LogError::unavailable(NO_JETSTREAM),
+                _ => LogError::uncertain(error),
+            })
+        })
+        .await
+    }
+}

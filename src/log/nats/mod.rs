@@ -1,0 +1,13 @@
+//! NATS itself: the private server, a connection to it or to a shared one, and the JetStream requests in use.
+
+mod connection;
+mod cursor;
+mod jetstream;
+mod message;
+mod server;
+
+pub use connection::{Nats, PATIENCE, RETRY};
+pub use cursor::{Cursor, Page, Start};
+pub use jetstream::acknowledged;
+pub use message::{Outgoing, Stored, report_foreign};
+pub use server::PrivateServer;

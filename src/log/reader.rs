@@ -1,0 +1,116 @@
+//! Follows the sessions or the activity stream, in batches of authentic events.
+
+use std::{marker::PhantomData, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep, sleep_until};
+use toolgate_events::{Event, Payload, Recorded, Stream};
+
+use super::{
+    LogError,
+    disk::Disk,
+    keys::Keys,
+    nats::{Cursor, Page, RETRY, Start, report_foreign},
+    store::Store,
+};
+
+/// The least time between two batches at the head of a stream, so that under load they are few and large.
+const LINGER: Duration = Duration::from_millis(25);
+
+#[derive(Debug)]
+pub struct Batch<P> {
+    pub events: Vec<Recorded<P>>,
+    /// The last sequence seen, foreign and expired messages included. It lies before the place where reading
+    /// began only if the stream is shorter than that, as after a restore.
+    pub position: u64,
+    pub caught_up: bool,
+}
+
+pub struct Reader<P> {
+    cursor: Cursor,
+    keys: Arc<Keys>,
+    disk: Disk,
+    /// Read and not yet returned, so that a cancelled or halted `next` loses nothing.
+    page: Option<Page>,
+    /// The position and `caught_up` of the last batch.
+    reported: Option<(u64, bool)>,
+    not_before: Instant,
+    payload: PhantomData<P>,
+}
+
+impl<P: Payload> Reader<P> {
+    pub(super) fn new(store: &Store, keys: Arc<Keys>, start: Start) -> Self {
+        Self {
+            cursor: Cursor::new(store.reads.clone(), P::STREAM.name(), start),
+            keys,
+            disk: store.disk.clone(),
+            page: None,
+            reported: None,
+            not_before: Instant::now(),
+            payload: PhantomData,
+        }
+    }
+
+    /// Waits for news, through any outage, and can be cancelled. The first batch comes even if it is empty.
+    /// An authentic event that cannot be read fails this call and every later one.
+    pub async fn next(&mut self) -> Result<Batch<P>, LogError> {
+        let page = match &mut self.page {
+            Some(page) => page,
+            unread => {
+                if self.not_before > Instant::now() {
+                    sleep_until(self.not_before).await;
+                }
+                unread.insert(news(&mut self.cursor, self.reported).await)
+            }
+        };
+        // Activity is projected into a database, whose checkpoint must not outlast the log in a power failure.
+        if P::STREAM == Stream::Activity {
+            self.disk.sync(P::STREAM, page.position).await?;
+        }
+        let batch = decode(page, &self.keys)?;
+        if batch.position == page.position {
+            self.page = None;
+        }
+        self.reported = Some((batch.position, batch.caught_up));
+        if batch.caught_up && !batch.events.is_empty() {
+            self.not_before = Instant::now() + LINGER;
+        }
+        Ok(batch)
+    }
+}
+
+async fn news(cursor: &mut Cursor, reported: Option<(u64, bool)>) -> Page {
+    loop {
+        match cursor.next().await {
+            Ok(page) if reported == Some((page.position, page.caught_up)) => {}
+            Ok(page) => return page,
+            Err(error) => {
+                tracing::debug!("reading waits: {error}");
+                sleep(RETRY).await;
+            }
+        }
+    }
+}
+
+/// The page's events up to the first unreadable one, which stays in the page.
+fn decode<P: Payload>(page: &mut Page, keys: &Keys) -> Result<Batch<P>, LogError> {
+    let events = Vec::with_capacity(page.messages.len());
+    let mut batch = Batch { events, position: page.position, caught_up: page.caught_up };
+    let mut foreign = Vec::new();
+    for message in &page.messages {
+        let sequence = message.sequence;
+        match keys.is_authentic(message).then(|| Event::decode(&message.payload)) {
+            None => foreign.push(sequence),
+            Some(Ok(event)) => batch.events.push(Recorded { sequence, event }),
+            Some(Err(error)) if batch.events.is_empty() => {
+                return Err(LogError::Halted(format!("event {sequence} of {}: {error}", P::STREAM.name())));
+            }
+            Some(Err(_)) => {
+                (batch.position, batch.caught_up) = (sequence - 1, false);
+                break;
+            }
+        }
+    }
+    report_foreign(P::STREAM.name(), &foreign);
+    page.messages.retain(|message| message.sequence > batch.position);
+    Ok(batch)
+}

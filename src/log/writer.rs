@@ -1,0 +1,268 @@
+//! The one writer of a stream, which sends whatever has queued up as a batch, in order.
+
+use std::{
+    collections::VecDeque,
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use async_nats::Subscriber;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, oneshot},
+    time::{sleep, timeout},
+};
+use toolgate_events::Stream;
+
+use super::{
+    LogError,
+    disk::Disk,
+    group_commit::{GroupCommit, Waiter, answer},
+    nats::{Nats, Outgoing, PATIENCE, RETRY, acknowledged},
+};
+
+/// With this many events not yet stored, appends are refused.
+pub const BACKLOG: usize = 50_000;
+const BATCH: usize = 1024;
+/// How long an event that nobody waits for may wait for one to travel with.
+const LINGER: Duration = Duration::from_millis(2);
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Writer {
+    nats: Nats,
+    queue: Mutex<VecDeque<Entry>>,
+    /// Wakes the task for the first entry in the queue.
+    filled: Notify,
+    /// Ends the lingering.
+    awaited: Notify,
+    backlog: AtomicUsize,
+    dropped: AtomicUsize,
+    /// The last batch failed, and NATS has not answered since.
+    stalled: AtomicBool,
+}
+
+/// An append has both parts. An emitted event has no waiter, and a flush no message.
+struct Entry {
+    message: Option<Outgoing>,
+    waiter: Option<Waiter>,
+}
+
+impl Writer {
+    /// The writer, and the task that does its work. Appends are synced to `disk`.
+    pub async fn new(
+        nats: Nats,
+        disk: Disk,
+        stream: Stream,
+    ) -> anyhow::Result<(Arc<Self>, impl Future<Output = ()>)> {
+        let inbox = nats.client.new_inbox() + ".";
+        let replies = nats.client.subscribe(format!("{inbox}*")).await?;
+        let writer = Arc::new(Self {
+            nats,
+            queue: Mutex::default(),
+            filled: Notify::new(),
+            awaited: Notify::new(),
+            backlog: AtomicUsize::new(0),
+            dropped: AtomicUsize::new(0),
+            stalled: AtomicBool::new(false),
+        });
+        let commit = GroupCommit::start(disk, stream)?;
+        Ok((writer.clone(), Task { writer, stream, commit, inbox, replies, sent: 0 }.run()))
+    }
+
+    pub fn check(&self) -> Result<(), LogError> {
+        self.nats.check()?;
+        if self.stalled.load(Relaxed) {
+            return Err(LogError::unavailable("NATS is not storing events"));
+        }
+        Ok(())
+    }
+
+    pub async fn append(&self, message: Outgoing) -> Result<(), LogError> {
+        self.nats.check_size(&message)?;
+        if self.backlog.load(Relaxed) >= BACKLOG {
+            return Err(LogError::unavailable("too many events are waiting to be stored"));
+        }
+        self.wait_for(Some(message)).await
+    }
+
+    /// Waits until everything emitted so far is stored.
+    pub async fn flush(&self) -> Result<(), LogError> {
+        if self.backlog.load(Relaxed) == 0 { Ok(()) } else { self.wait_for(None).await }
+    }
+
+    /// Queues the message until it is stored, unless `limit` others are waiting already.
+    pub fn emit(&self, message: Outgoing, limit: usize) {
+        if self.backlog.load(Relaxed) < limit && self.nats.check_size(&message).is_ok() {
+            return self.push(Entry { message: Some(message), waiter: None });
+        }
+        let dropped = self.dropped.fetch_add(1, Relaxed) + 1;
+        if dropped.is_power_of_two() {
+            tracing::error!(dropped, "events are being dropped, because the event log cannot take them");
+        }
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.backlog.load(Relaxed)
+    }
+
+    async fn wait_for(&self, message: Option<Outgoing>) -> Result<(), LogError> {
+        self.check()?;
+        let (waiter, result) = oneshot::channel();
+        self.push(Entry { message, waiter: Some(waiter) });
+        self.awaited.notify_one();
+        match timeout(DEADLINE, result).await {
+            Ok(Ok(result)) => result,
+            _ => Err(LogError::uncertain("it was not stored in time")),
+        }
+    }
+
+    fn push(&self, entry: Entry) {
+        self.backlog.fetch_add(1, Relaxed);
+        let mut queue = self.queue.lock();
+        queue.push_back(entry);
+        if queue.len() == 1 {
+            drop(queue);
+            self.filled.notify_one();
+        }
+    }
+
+    /// Moves the next entries into `batch`.
+    async fn take(&self, batch: &mut Vec<Entry>) {
+        while self.queue.lock().is_empty() {
+            self.filled.notified().await;
+        }
+        let linger = async {
+            while self.can_wait() {
+                self.awaited.notified().await;
+            }
+        };
+        drop(timeout(LINGER, linger).await);
+        let mut queue = self.queue.lock();
+        let count = queue.len().min(BATCH);
+        batch.extend(queue.drain(..count));
+    }
+
+    fn can_wait(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.len() < BATCH && queue.iter().all(|entry| entry.waiter.is_none())
+    }
+
+    /// Refuses every queued append, so that its caller learns at once that nothing was stored.
+    fn refuse_queued(&self) {
+        let mut refused = Vec::new();
+        self.queue
+            .lock()
+            .retain_mut(|entry| entry.waiter.take().map(|waiter| refused.push(waiter)).is_none());
+        self.backlog.fetch_sub(refused.len(), Relaxed);
+        answer(refused, &Err(LogError::unavailable("NATS is not storing events")));
+    }
+}
+
+struct Task {
+    writer: Arc<Writer>,
+    stream: Stream,
+    commit: GroupCommit,
+    inbox: String,
+    replies: Subscriber,
+    /// Numbers the reply subjects, so that a late answer is not taken for another message's.
+    sent: usize,
+}
+
+impl Task {
+    async fn run(mut self) {
+        let writer = self.writer.clone();
+        let (mut batch, mut results) = (Vec::new(), Vec::new());
+        loop {
+            writer.take(&mut batch).await;
+            results.resize(batch.len(), None);
+            let ended = writer.nats.within(PATIENCE, self.send(&batch, &mut results)).await;
+            if let Some(error) = self.settle(&mut batch, mem::take(&mut results), ended) {
+                tracing::warn!(stream = self.stream.name(), "{error}");
+                self.recover().await;
+            }
+        }
+    }
+
+    /// Publishes the batch, and notes each answer at its entry's place in `results`.
+    async fn send(&mut self, batch: &[Entry], results: &mut [Outcome]) -> Result<(), LogError> {
+        let first = self.sent;
+        self.sent += batch.len();
+        let mut open = 0;
+        for (number, entry) in (first..).zip(batch) {
+            let Some(Outgoing { subject, headers, payload }) = entry.message.clone() else { continue };
+            let reply = format!("{}{number}", self.inbox);
+            let sent =
+                self.writer.nats.client.publish_with_reply_and_headers(subject, reply, headers, payload);
+            sent.await.map_err(LogError::uncertain)?;
+            open += 1;
+        }
+        while open > 0 {
+            let reply = self.replies.next().await.ok_or_else(|| LogError::uncertain("it is closed"))?;
+            let number =
+                reply.subject.strip_prefix(&self.inbox).and_then(|number| number.parse::<usize>().ok());
+            if let Some(result @ None) = number.and_then(|number| results.get_mut(number.checked_sub(first)?))
+            {
+                *result = Some(acknowledged(&reply));
+                open -= 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers the waiters, and puts the emitted events that were not stored back at the front of the queue.
+    fn settle(
+        &self,
+        batch: &mut Vec<Entry>,
+        results: Vec<Outcome>,
+        ended: Result<(), LogError>,
+    ) -> Option<LogError> {
+        let count = batch.len();
+        let (mut last, mut stored, mut again, mut failure) = (0, Vec::new(), Vec::new(), None);
+        for (entry, result) in batch.drain(..).zip(results) {
+            let result = match entry.message {
+                Some(_) => result.unwrap_or_else(|| ended.clone().map(|()| 0)),
+                None => failure.clone().map_or(Ok(0), Err),
+            };
+            match result {
+                Ok(sequence) => {
+                    last = sequence.max(last);
+                    stored.extend(entry.waiter);
+                }
+                Err(error) => {
+                    // Before anyone hears of the failure, so that their next append is refused at once.
+                    self.writer.stalled.store(true, Relaxed);
+                    match entry.waiter {
+                        Some(waiter) => answer([waiter], &Err(error.clone())),
+                        None => again.push(entry),
+                    }
+                    failure = Some(error);
+                }
+            }
+        }
+        self.writer.backlog.fetch_sub(count - again.len(), Relaxed);
+        self.commit.submit(last, stored);
+        for entry in again.into_iter().rev() {
+            self.writer.queue.lock().push_front(entry);
+        }
+        failure
+    }
+
+    /// Waits until the stream answers again. Sending sooner would only pile up duplicates.
+    async fn recover(&self) {
+        loop {
+            self.writer.refuse_queued();
+            sleep(RETRY).await;
+            if self.writer.nats.last_sequence(self.stream.name()).await.is_ok() {
+                return self.writer.stalled.store(false, Relaxed);
+            }
+        }
+    }
+}
+
+/// What NATS answered for one entry, if it did.
+type Outcome = Option<Result<u64, LogError>>;
