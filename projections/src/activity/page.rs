@@ -31,8 +31,13 @@ fn select(visibility: &Visibility, query: &ActivityQuery) -> Statement {
         Calls::None => sql.push(" AND FALSE"),
         Calls::Own(member) => sql.bind(" AND member = ", member.to_string()),
         Calls::OwnAndIn(member, projects) => {
-            sql.bind(" AND (member = ", member.to_string()).push(" OR COALESCE(project, '') IN (''");
-            projects.iter().fold(&mut sql, |sql, project| sql.bind(",", &**project)).push("))")
+            sql.bind(" AND (member = ", member.to_string()).push(" OR project IS NULL");
+            // One flat expression, since SQLite limits how deep a chain of ORs may go.
+            sql.push(" OR revision >= CASE project WHEN '' THEN NULL");
+            for (project, created) in projects {
+                sql.bind(" WHEN ", &**project).bind(" THEN ", created.cast_signed());
+            }
+            sql.push(" END)")
         }
         Calls::All => &mut sql,
     };

@@ -186,7 +186,16 @@ async fn a_member_sees_what_their_permissions_and_projects_allow() {
         recorded
     }));
     let (store, _folder) = store_of(&events).await;
-    let view = ControlView::default();
+    let mut view = ControlView::default();
+    let created_at = |revision| crate::control::Project { created: revision, revision };
+    view.projects.insert("mine".parse().unwrap(), created_at(8));
+    let namesake = Visibility::of(&viewer(&[McpUse, ActivityAll]), &view, at(0));
+    assert_eq!(
+        calls(&store, &namesake, json!({})).await,
+        [4, 1],
+        "a deleted project's calls are not inherited"
+    );
+    view.projects.insert("mine".parse().unwrap(), created_at(2));
     let cases: [(&[Permission], &[u64], &[u64]); _] = [
         (&[ActivityAll, Admin], &[], &[]),
         (&[McpUse], &[1], &[]),

@@ -1,7 +1,7 @@
 //! Which calls a member may see.
 
 use chrono::TimeDelta;
-use toolgate_events::{MemberId, ProjectName, Timestamp, control::Permission};
+use toolgate_events::{MemberId, ProjectName, Revision, Timestamp, control::Permission};
 
 use crate::control::{ControlView, Member};
 
@@ -16,8 +16,8 @@ pub struct Visibility {
 pub(super) enum Calls {
     None,
     Own(MemberId),
-    /// Also everyone's calls in these projects, and those that have no project.
-    OwnAndIn(MemberId, Vec<ProjectName>),
+    /// Also everyone's calls in these projects since each was created, and those that have no project.
+    OwnAndIn(MemberId, Vec<(ProjectName, Revision)>),
     All,
 }
 
@@ -28,7 +28,8 @@ impl Visibility {
         } else if !member.has(Permission::ActivityAll) {
             Calls::Own(member.id)
         } else if !member.has(Permission::Admin) {
-            Calls::OwnAndIn(member.id, member.projects.iter().cloned().collect())
+            let created = |name: &ProjectName| Some((name.clone(), view.projects.get(name)?.created));
+            Calls::OwnAndIn(member.id, member.projects.iter().filter_map(created).collect())
         } else {
             Calls::All
         };

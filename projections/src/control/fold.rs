@@ -29,7 +29,7 @@ impl ControlView {
         self.time = recorded.event.time;
         match recorded.event.data.clone() {
             ControlEvent::ProjectCreated(created) => {
-                self.projects.insert(created.project, Project { revision });
+                self.projects.insert(created.project, Project { created: revision, revision });
             }
             ControlEvent::ProjectDeleted(deleted) => released = self.delete_project(&deleted.project)?,
             ControlEvent::ProjectJoined(joined) => {
@@ -50,7 +50,7 @@ impl ControlView {
             }
             ControlEvent::MemberRemoved(removed) => {
                 for project in self.member_mut(removed.member)?.projects.clone() {
-                    self.projects.insert(project, Project { revision });
+                    self.projects_of(removed.member, &project)?.remove(&project);
                 }
                 released.extend(self.members.remove(&removed.member).map(|member| member.config.profile));
                 released.extend(self.revoke_tokens(|token| token.member == removed.member)?);

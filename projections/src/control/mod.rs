@@ -34,6 +34,8 @@ pub struct ControlView {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Project {
+    /// Earlier calls under this name belong to a project that was deleted.
+    pub created: Revision,
     /// The last change to the project or to who is in it.
     pub revision: Revision,
 }

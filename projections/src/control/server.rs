@@ -41,6 +41,12 @@ pub enum Standing {
 }
 
 impl Server {
+    /// The tool name that `text` spells, if the server lists it or listed it when it was allowed.
+    pub fn known_name(&self, text: &str) -> Option<&ToolName> {
+        let listed = self.tools.get(text).map(|tool| &tool.definition);
+        listed.or_else(|| self.pins.get(text)).map(|definition| &definition.name)
+    }
+
     pub(super) fn new(name: ServerName, config: ServerConfig, revision: Revision) -> Self {
         Self { name, config, revision, tools: BTreeMap::new(), pins: BTreeMap::new() }
     }
