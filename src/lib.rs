@@ -1,6 +1,16 @@
 //! A self-hosted MCP gateway that records every decision in an event log.
 
+mod api;
+mod calls;
+mod catalog;
+pub mod cli;
+mod commands;
+mod contexts;
 pub mod discovery;
+mod gateway;
+mod http;
 pub mod json;
 pub mod log;
+mod mcp;
+mod timeline;
 pub mod upstream;

@@ -1,0 +1,220 @@
+//! `/servers`
+
+use std::{sync::Arc, time::Duration};
+
+use axum::http::StatusCode;
+use futures_util::future::try_join_all;
+use serde::Serialize;
+use tokio::time::{Instant, timeout};
+use toolgate_events::{
+    Digest, ProjectName, ServerName, ToolName,
+    control::{AuthKind, Permission, Scope, ScopeSchema},
+};
+use toolgate_projections::control::{self, Standing};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{
+    Routes,
+    extract::{Admin, Body, Path, Viewer},
+    reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
+};
+use crate::{
+    catalog::{Connection, ListingStatus},
+    commands::servers::{Acceptance, NewServer, ServerChange, find},
+    http::Problem,
+};
+
+/// How long a command waits for a new connection's tools. After that the listing goes on by itself.
+const FIRST_LISTING_WAIT: Duration = Duration::from_secs(8);
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_servers, add_server))
+        .routes(routes!(get_server, update_server, remove_server))
+        .routes(routes!(refresh_server))
+        .routes(routes!(accept_definitions))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Server {
+    name: ServerName,
+    description: String,
+    status: Status,
+    /// For a member, only the tools that they may call.
+    tools: Vec<ToolSummary>,
+    #[serde(flatten)]
+    setup: Option<Setup>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    /// The first listing since the gateway started, or since the connection changed, is under way.
+    Listing,
+    Ready,
+    /// The last listing failed.
+    Failing,
+}
+
+/// What only admins and auditors see.
+#[derive(Serialize, ToSchema)]
+struct Setup {
+    /// Without its query, which can hold a secret. An auditor sees only its origin.
+    url: String,
+    auth: AuthSummary,
+    #[schema(value_type = ScopeSchema)]
+    projects: Scope<ProjectName>,
+    #[schema(value_type = ScopeSchema)]
+    allow: Scope<ToolName>,
+    /// Names on the allow-list that the server does not list.
+    unlisted: Vec<ToolName>,
+    #[serde(flatten)]
+    listing: ListingStatus,
+}
+
+#[derive(Serialize, ToSchema)]
+struct AuthSummary {
+    #[serde(rename = "type")]
+    kind: AuthKind,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ToolSummary {
+    name: ToolName,
+    status: Standing,
+    digest: Digest,
+}
+
+/// List the servers that the caller may see
+#[utoipa::path(get, path = "/servers", tag = "servers", responses((status = OK, body = Items<Revised<Server>>)))]
+async fn list_servers(viewer: Viewer) -> Listed<Revised<Server>> {
+    let visible = viewer.view.servers.values().filter(|server| visible_tools(&viewer, server).is_ok());
+    listed(try_join_all(visible.map(|server| describe(&viewer, server))).await?)
+}
+
+/// Add a server and list its tools
+#[utoipa::path(post, path = "/servers", tag = "servers", request_body = NewServer, responses((status = CREATED, body = Revised<Server>)))]
+async fn add_server(Admin(admin): Admin, Body(new): Body<NewServer>) -> Created<Server> {
+    let (name, began) = (new.name.clone(), Instant::now());
+    let view = admin.command().add_server(new, admin.gateway.settings.allow_insecure_mcp).await?;
+    created(describe_once_listed(&admin, find(&view, &name)?, began).await?)
+}
+
+/// Read a server
+#[utoipa::path(get, path = "/servers/{name}", tag = "servers", responses((status = OK, body = Revised<Server>)))]
+async fn get_server(viewer: Viewer, Path(name): Path<String>) -> Reply<Server> {
+    describe(&viewer, find(&viewer.view, &name)?).await
+}
+
+/// Change a server
+#[utoipa::path(patch, path = "/servers/{name}", tag = "servers", request_body = ServerChange, responses((status = OK, body = Revised<Server>)))]
+async fn update_server(
+    Admin(admin): Admin,
+    Path(name): Path<String>,
+    Body(change): Body<ServerChange>,
+) -> Reply<Server> {
+    let (old_connection, began) = (find(&admin.view, &name)?.config.connection, Instant::now());
+    let view =
+        admin.command().update_server(&name, change, admin.gateway.settings.allow_insecure_mcp).await?;
+    match find(&view, &name)? {
+        server if server.config.connection == old_connection => describe(&admin, server).await,
+        server => describe_once_listed(&admin, server, began).await,
+    }
+}
+
+/// Remove a server and erase its credentials
+#[utoipa::path(delete, path = "/servers/{name}", tag = "servers", responses((status = OK, body = Revised<Removed>)))]
+async fn remove_server(Admin(admin): Admin, Path(name): Path<String>) -> Reply<Removed> {
+    removed(&*admin.command().remove_server(&name).await?)
+}
+
+/// List a server's tools now
+#[utoipa::path(post, path = "/servers/{name}/refresh", tag = "servers", responses((status = OK, body = Revised<Server>)))]
+async fn refresh_server(Admin(admin): Admin, Path(name): Path<String>) -> Reply<Server> {
+    let gateway = &admin.gateway;
+    gateway.catalog.refresh(find(&admin.view, &name)?, Instant::now(), Some(admin.actor)).await.map_err(
+        |error| {
+            let detail = format!("the tools could not be listed, and the earlier listing stays: {error}");
+            Problem::new(StatusCode::BAD_GATEWAY, "listing_failed", detail)
+        },
+    )?;
+    describe(&admin, find(&gateway.view(), &name)?).await
+}
+
+/// Accept the changed definitions of held tools
+#[utoipa::path(post, path = "/servers/{name}/accept", tag = "servers", request_body = Acceptance, responses((status = OK, body = Revised<Server>)))]
+async fn accept_definitions(
+    Admin(admin): Admin,
+    Path(name): Path<String>,
+    Body(acceptance): Body<Acceptance>,
+) -> Reply<Server> {
+    let view = admin.command().accept_definitions(&name, acceptance).await?;
+    describe(&admin, find(&view, &name)?).await
+}
+
+/// The server's tools that the viewer may see; not found, if they may not see the server.
+pub(super) fn visible_tools<'a>(
+    viewer: &'a Viewer,
+    server: &'a Arc<control::Server>,
+) -> Result<Vec<&'a control::Tool>, Problem> {
+    if viewer.sees_all() {
+        return Ok(server.tools.values().collect());
+    }
+    let reach = viewer.caller().reach(server).map_err(|_| Problem::not_found("server"))?;
+    Ok(reach.permits().map(|permit| &server.tools[&permit.definition().name]).collect())
+}
+
+async fn describe_once_listed(
+    admin: &Viewer,
+    server: &Arc<control::Server>,
+    since: Instant,
+) -> Reply<Server> {
+    // The command has taken effect either way, and the server's status tells how the listing went.
+    let _ =
+        timeout(FIRST_LISTING_WAIT, admin.gateway.catalog.refresh(server, since, Some(admin.actor))).await;
+    describe(admin, find(&admin.gateway.view(), &server.name).unwrap_or(server)).await
+}
+
+async fn describe(viewer: &Viewer, server: &Arc<control::Server>) -> Reply<Server> {
+    let tools = visible_tools(viewer, server)?.into_iter().map(ToolSummary::from).collect();
+    let catalog = &viewer.gateway.catalog;
+    let listing = catalog.status(server).await;
+    let status = match (&listing.error, listing.listed_at) {
+        (Some(_), _) => Status::Failing,
+        (None, Some(_)) => Status::Ready,
+        (None, None) => Status::Listing,
+    };
+    let setup = if viewer.sees_all() { Some(setup(viewer, server, listing).await?) } else { None };
+    let value = Server {
+        name: server.name.clone(),
+        description: catalog.description(server).await?,
+        status,
+        tools,
+        setup,
+    };
+    Ok(Revised { value, revision: server.revision })
+}
+
+async fn setup(viewer: &Viewer, server: &control::Server, listing: ListingStatus) -> Result<Setup, Problem> {
+    let config = server.config.clone();
+    let connection = viewer.gateway.log.vault().get::<Connection>(config.connection).await?;
+    let url = connection
+        .as_ref()
+        .filter(|_| viewer.member.has(Permission::Admin))
+        .and_then(|connection| connection.url.split(['?', '#']).next());
+    Ok(Setup {
+        url: url.map_or(config.origin, Into::into),
+        auth: AuthSummary { kind: config.auth },
+        unlisted: config.allow.named().filter(|name| !server.tools.contains_key(*name)).cloned().collect(),
+        projects: config.projects,
+        allow: config.allow,
+        listing,
+    })
+}
+
+impl From<&control::Tool> for ToolSummary {
+    fn from(tool: &control::Tool) -> Self {
+        Self { name: tool.definition.name.clone(), status: tool.standing, digest: tool.definition.digest }
+    }
+}

@@ -1,0 +1,85 @@
+//! `/tokens`
+
+use futures_util::future::try_join_all;
+use secrecy::ExposeSecret;
+use serde::Serialize;
+use toolgate_events::{MemberId, ProjectName, Timestamp, TokenId, control::TokenKind};
+use toolgate_projections::control;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{
+    Routes,
+    extract::{Body, Path, Viewer},
+    reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
+};
+use crate::commands::tokens::{NewToken, generate};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_tokens, issue_token)).routes(routes!(revoke_token))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Token {
+    id: TokenId,
+    kind: TokenKind,
+    name: String,
+    member: MemberId,
+    project: Option<ProjectName>,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    expires_at: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct IssuedToken {
+    #[serde(flatten)]
+    details: Token,
+    /// Shown this once.
+    token: String,
+    /// Where the token works.
+    url: String,
+}
+
+/// List the tokens that are not revoked: the caller's own, or everyone's for an admin or auditor
+#[utoipa::path(get, path = "/tokens", tag = "tokens", responses((status = OK, body = Items<Revised<Token>>)))]
+async fn list_tokens(viewer: Viewer) -> Listed<Revised<Token>> {
+    let visible =
+        viewer.view.tokens.values().filter(|token| !token.revoked && viewer.sees_member(token.issued.member));
+    listed(try_join_all(visible.map(|token| describe(&viewer, token))).await?)
+}
+
+/// Issue a token
+#[utoipa::path(post, path = "/tokens", tag = "tokens", request_body = NewToken, responses((status = CREATED, body = Revised<IssuedToken>)))]
+async fn issue_token(viewer: Viewer, Body(new): Body<NewToken>) -> Created<IssuedToken> {
+    let (id, secret) = (TokenId::generate(), generate(new.kind));
+    let path = match new.kind {
+        TokenKind::Mcp => "/mcp",
+        TokenKind::Api => "/api/v1",
+    };
+    let view = viewer.command().issue_token(id, &secret, new).await?;
+    let Revised { value: details, revision } = describe(&viewer, &view.tokens[&id]).await?;
+    let url = format!("{}{path}", viewer.gateway.public_url);
+    created(Revised { value: IssuedToken { details, token: secret.expose_secret().into(), url }, revision })
+}
+
+/// Revoke a token
+#[utoipa::path(delete, path = "/tokens/{id}", tag = "tokens", responses((status = OK, body = Revised<Removed>)))]
+async fn revoke_token(viewer: Viewer, Path(id): Path<TokenId>) -> Reply<Removed> {
+    removed(&*viewer.command().revoke_token(id).await?)
+}
+
+async fn describe(viewer: &Viewer, token: &control::Token) -> Reply<Token> {
+    let issued = &token.issued;
+    let value = Token {
+        id: issued.token,
+        kind: issued.kind,
+        name: viewer.gateway.log.vault().get(issued.label).await?.unwrap_or_default(),
+        member: issued.member,
+        project: issued.project.clone(),
+        created_at: token.issued_at,
+        expires_at: issued.expires_at,
+    };
+    Ok(Revised { value, revision: token.revision })
+}

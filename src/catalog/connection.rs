@@ -1,0 +1,74 @@
+//! Where a server is and how to authenticate to it, as the vault keeps it.
+
+use std::{collections::BTreeMap, fmt};
+
+use reqwest::header::HeaderMap;
+use serde::{Deserialize, Serialize};
+use toolgate_events::control::AuthKind;
+use utoipa::ToSchema;
+
+use crate::upstream::{Endpoint, check_header, check_url};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    pub url: String,
+    pub auth: Auth,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Auth {
+    // With braces, since serde ignores unknown fields beside a unit variant.
+    None {},
+    /// One credential for every member: a bearer token, headers, or both.
+    Shared {
+        token: Option<Credential>,
+        #[serde(default)]
+        headers: BTreeMap<String, Credential>,
+    },
+}
+
+/// Text that is sent to one server and shown to nobody.
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(transparent)]
+pub struct Credential(String);
+
+impl fmt::Debug for Credential {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("[redacted]")
+    }
+}
+
+impl Connection {
+    /// The error names what is wrong, and repeats no secret.
+    pub fn endpoint(&self, allow_insecure: bool) -> Result<Endpoint, String> {
+        let url = check_url(&self.url, allow_insecure).map_err(|error| format!("url: {error}"))?;
+        Ok(Endpoint { url, headers: self.auth.headers().map_err(|error| format!("auth: {error}"))? })
+    }
+}
+
+impl Auth {
+    pub fn kind(&self) -> AuthKind {
+        match self {
+            Self::None {} => AuthKind::None,
+            Self::Shared { .. } => AuthKind::Shared,
+        }
+    }
+
+    fn headers(&self) -> anyhow::Result<HeaderMap> {
+        let mut checked = HeaderMap::new();
+        let Self::Shared { token, headers } = self else { return Ok(checked) };
+        // A pasted token often brings its line ending along.
+        let token = token.as_ref().map(|token| token.0.trim());
+        anyhow::ensure!(token != Some(""), "the token is empty");
+        let bearer = token.map(|token| format!("Bearer {token}"));
+        let given = headers.iter().map(|(name, value)| (name.as_str(), value.0.trim()));
+        for (name, value) in given.chain(bearer.as_deref().map(|bearer| ("authorization", bearer))) {
+            let (name, mut value) = check_header(name, value)?;
+            value.set_sensitive(true);
+            anyhow::ensure!(checked.try_insert(&name, value)?.is_none(), "the header {name} is given twice");
+        }
+        anyhow::ensure!(!checked.is_empty(), "shared needs a token or headers");
+        Ok(checked)
+    }
+}

@@ -1,0 +1,120 @@
+//! Finds the gateway and talks to its API.
+
+use std::{fs, time::Duration};
+
+use anyhow::{Context, bail};
+use clap::Args;
+use reqwest::{Method, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, value::RawValue};
+use url::{Host, Url};
+
+use super::output;
+use crate::{
+    commands::bootstrap::ADMIN_TOKEN_VARIABLE,
+    gateway::settings::{DataFolder, secret_variable, web_url},
+    upstream::http_client,
+};
+
+const DEFAULT_URL: &str = "http://127.0.0.1:7420";
+
+#[derive(Args)]
+#[command(next_help_heading = "Gateway")]
+pub struct Target {
+    /// The gateway's URL, with an API token in TOOLGATE_TOKEN [default: the one that runs in the data folder]
+    #[arg(long, env = "TOOLGATE_URL", global = true, value_name = "URL", value_parser = web_url)]
+    gateway: Option<Url>,
+    /// Print the API's JSON instead of tables
+    #[arg(long, env = "TOOLGATE_JSON", global = true, value_parser = clap::builder::FalseyValueParser::new())]
+    json: bool,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: SecretString,
+    pub json: bool,
+}
+
+/// A reply, kept as text too so that `--json` prints exactly what the API said.
+pub struct Answer {
+    text: Box<RawValue>,
+    pub value: Value,
+}
+
+impl Client {
+    pub fn new(target: Target, data: &DataFolder) -> anyhow::Result<Self> {
+        let from_folder =
+            |file| Some(fs::read_to_string(data.path().ok()?.join(file)).ok()?.trim().to_owned());
+        let own = from_folder(DataFolder::URL_FILE).and_then(|url| Url::parse(&url).ok());
+        let base = target.gateway.or(own.clone()).map_or_else(|| DEFAULT_URL.parse(), Ok)?;
+        // The folder's token belongs to the gateway on this machine, and is offered to no other.
+        let is_local = own.as_ref() == Some(&base) || is_loopback(&base);
+        let admin_token = || {
+            from_folder(DataFolder::ADMIN_TOKEN_FILE)
+                .map(Into::into)
+                .or_else(|| secret_variable(ADMIN_TOKEN_VARIABLE))
+        };
+        let token = secret_variable("TOOLGATE_TOKEN").or_else(|| is_local.then(admin_token)?).context(
+            "no API token was found: start the gateway with `toolgate serve`, give its --data-dir, or set TOOLGATE_TOKEN",
+        )?;
+        let http = http_client().redirect(redirect::Policy::none()).connect_timeout(Duration::from_secs(10));
+        let http = if is_local { http.no_proxy() } else { http }.build()?;
+        Ok(Self { http, base, token, json: target.json })
+    }
+
+    pub async fn get(&self, path: &[&str]) -> anyhow::Result<Answer> {
+        self.send(self.request(Method::GET, path)).await
+    }
+
+    pub async fn delete(&self, path: &[&str]) -> anyhow::Result<Answer> {
+        self.send(self.request(Method::DELETE, path)).await
+    }
+
+    /// Sends the fields of `body` that are not null: flags that were left out change nothing.
+    pub async fn submit(&self, method: Method, path: &[&str], mut body: Value) -> anyhow::Result<Answer> {
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        self.send(self.request(method, path).json(&body)).await
+    }
+
+    /// Each part of `path` stays one segment, whatever it holds.
+    pub fn request(&self, method: Method, path: &[&str]) -> reqwest::RequestBuilder {
+        let mut url = self.base.clone();
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop_if_empty()
+            .extend(["api", "v1"])
+            .extend(path);
+        self.http.request(method, url).bearer_auth(self.token.expose_secret().trim())
+    }
+
+    pub async fn send(&self, request: reqwest::RequestBuilder) -> anyhow::Result<Answer> {
+        let response = request.send().await.map_err(reqwest::Error::without_url);
+        let response = response.with_context(|| {
+            format!("cannot reach the gateway at {}; is `toolgate serve` running?", self.base)
+        })?;
+        let status = response.status();
+        let not_ours = || format!("{} answered {status}, but not as a toolgate does", self.base);
+        let text: Box<RawValue> = response.json().await.ok().with_context(not_ours)?;
+        let value: Value = serde_json::from_str(text.get())?;
+        if !status.is_success() {
+            bail!("{}", value["detail"].as_str().with_context(not_ours)?);
+        }
+        Ok(Answer { text, value })
+    }
+
+    /// Prints the answer as JSON if that was asked for, and otherwise as `render` puts it.
+    pub fn show(&self, answer: &Answer, render: impl FnOnce(&Value) -> String) -> anyhow::Result<()> {
+        Ok(if self.json { output::print_json(&answer.text) } else { output::print(&render(&answer.value)) }?)
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}

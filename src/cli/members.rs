@@ -1,0 +1,127 @@
+//! `toolgate member`, and the names by which the other commands know members.
+
+use std::collections::HashMap;
+
+use anyhow::bail;
+use clap::{Args, Subcommand};
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::{Value, json};
+use toolgate_events::MemberId;
+
+use super::{
+    client::Client,
+    output::{details, each, table},
+};
+
+const FIELDS: [&str; 7] = ["id", "name", "email", "role", "projects", "disabled", "permissions"];
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add a member
+    Add {
+        name: String,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// List members
+    List,
+    /// Show a member (by name, email or id), or yourself
+    Show { member: Option<String> },
+    /// Change a member
+    Update {
+        member: String,
+        #[arg(long)]
+        name: Option<String>,
+        /// Stop or restore all of the member's access
+        #[arg(long, num_args = 0..=1, default_missing_value = "true")]
+        disabled: Option<bool>,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// Remove a member, revoke their tokens, and erase their name and email address
+    Remove { member: String },
+}
+
+#[derive(Args, Serialize)]
+pub struct Fields {
+    #[arg(long)]
+    email: Option<String>,
+    #[arg(long, value_parser = ["member", "auditor", "admin"])]
+    role: Option<String>,
+    /// Replaces the role's: any of mcp:use, model:use, activity:all, audit:read and admin, with commas
+    #[arg(long, value_delimiter = ',')]
+    permissions: Option<Vec<String>>,
+}
+
+impl Command {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let id_of = async |member: &str| Directory::load(client).await?.id_of(member);
+        let answer = match self {
+            Self::Add { name, fields } => {
+                client.submit(Method::POST, &["members"], fields.with(Some(name), None)).await?
+            }
+            Self::List => {
+                return client
+                    .show(&client.get(&["members"]).await?, |list| table(&list["items"], &FIELDS[..6], ""));
+            }
+            Self::Show { member: None } => client.get(&["me"]).await?,
+            Self::Show { member: Some(member) } => client.get(&["members", &id_of(&member).await?]).await?,
+            Self::Update { member, name, disabled, fields } => {
+                client
+                    .submit(Method::PATCH, &["members", &id_of(&member).await?], fields.with(name, disabled))
+                    .await?
+            }
+            Self::Remove { member } => {
+                let answer = client.delete(&["members", &id_of(&member).await?]).await?;
+                return client.show(&answer, |_| format!("Removed {member}."));
+            }
+        };
+        client.show(&answer, |member| details(member, &FIELDS))
+    }
+}
+
+impl Fields {
+    fn with(self, name: Option<String>, disabled: Option<bool>) -> Value {
+        let mut body = json!(self);
+        (body["name"], body["disabled"]) = (json!(name), json!(disabled));
+        body
+    }
+}
+
+/// The members that the caller may see.
+pub struct Directory(Value);
+
+impl Directory {
+    pub async fn load(client: &Client) -> anyhow::Result<Self> {
+        Ok(Self(client.get(&["members"]).await?.value["items"].take()))
+    }
+
+    /// An id stands for itself, since a removed member's calls are still in Activity.
+    pub fn id_of(&self, member: &str) -> anyhow::Result<String> {
+        if member.parse::<MemberId>().is_ok() {
+            return Ok(member.into());
+        }
+        let matches = each(&self.0).filter(|known| known["name"] == member || known["email"] == member);
+        match matches.filter_map(|known| known["id"].as_str()).collect::<Vec<_>>().as_slice() {
+            [id] => Ok((*id).into()),
+            [] => bail!("no member has the name or email {member}; `toolgate member list` shows them"),
+            ids => bail!("several members are called {member}; give one of these ids: {}", ids.join(", ")),
+        }
+    }
+
+    /// The items, with names in place of the ids in `field`.
+    pub fn with_names(&self, items: &Value, field: &str) -> Value {
+        let names: HashMap<&Value, &Value> =
+            each(&self.0).map(|member| (&member["id"], &member["name"])).collect();
+        let name = |id: &Value| names.get(id).copied().unwrap_or(id).clone();
+        let named = each(items).map(|item| {
+            let mut named = item.clone();
+            named[field] = item[field]
+                .as_array()
+                .map_or_else(|| name(&item[field]), |ids| ids.iter().map(name).collect());
+            named
+        });
+        named.collect()
+    }
+}

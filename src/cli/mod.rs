@@ -1,0 +1,120 @@
+//! The `toolgate` program: `serve`, and clients of the HTTP API.
+
+mod activity;
+mod client;
+mod client_settings;
+mod members;
+mod output;
+mod projects;
+mod servers;
+mod settings;
+mod tokens;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+use client::{Client, Target};
+use tracing_subscriber::{
+    EnvFilter,
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
+
+use crate::gateway::{
+    self,
+    settings::{DataFolder, Settings},
+};
+
+/// A self-hosted MCP gateway that records every decision in an event log
+#[derive(Parser)]
+#[command(name = "toolgate", version)]
+struct Cli {
+    #[command(flatten)]
+    data: DataFolder,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(Settings),
+    /// Add MCP servers, and choose which of their tools are allowed
+    Server(Group<servers::Command>),
+    /// Group members into projects
+    Project(Group<projects::Command>),
+    /// Add members and set their roles
+    Member(Group<members::Command>),
+    /// Issue and revoke tokens
+    Token(Group<tokens::Command>),
+    /// Show recent calls, newest first
+    Activity(Single<activity::Filters>),
+    /// Show or change the organization's settings
+    Settings(Single<settings::Change>),
+}
+
+#[derive(Args)]
+struct Group<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Args)]
+struct Single<A: Args> {
+    #[command(flatten)]
+    command: A,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli))) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever read our output, `head` perhaps, has had enough.
+        Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", output::printable(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
+    let client = |target| Client::new(target, &data);
+    match command {
+        Command::Serve(settings) => {
+            start_tracing();
+            gateway::serve(settings, &data.path()?).await
+        }
+        Command::Server(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Project(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Member(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Token(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Activity(Single { command, target }) => command.run(&client(target)?).await,
+        Command::Settings(Single { command, target }) => command.run(&client(target)?).await,
+    }
+}
+
+fn start_tracing() {
+    let chosen =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("TOOLGATE_LOG");
+    // Libraries print URLs and payloads at their lower levels, so no setting turns those on.
+    let ceiling = Targets::new().with_default(LevelFilter::ERROR).with_target("toolgate", LevelFilter::TRACE);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines).with(chosen.from_env_lossy()).with(ceiling).init();
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_collide() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,217 @@
+//! Commands on servers: where they are, who reaches them, and which of their tools are allowed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use toolgate_events::{
+    Digest, ProjectName, SecretId, ServerName, ToolName,
+    control::{
+        AuthKind, DefinitionsAccepted, Scope, ScopeSchema, ServerAdded, ServerConfig, ServerRemoved,
+        ServerUpdated,
+    },
+};
+use toolgate_projections::{
+    ControlView,
+    control::{Server, Standing},
+};
+use utoipa::ToSchema;
+
+use super::{Command, CommandError, Committed, nullable, projects};
+use crate::catalog::{Auth, Connection};
+
+const MAX_DESCRIPTION_CHARACTERS: usize = 2_000;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewServer {
+    pub name: ServerName,
+    url: String,
+    /// Helps searches, and is shown to agents.
+    description: Option<String>,
+    #[expect(dead_code, reason = "there is one transport, so reading it is the check")]
+    transport: Option<Transport>,
+    auth: Option<Auth>,
+    #[schema(value_type = ScopeSchema)]
+    projects: Scope<ProjectName>,
+    /// `"all"` also allows future tools. A list pins each tool's definition. The default allows none.
+    #[serde(default)]
+    #[schema(value_type = ScopeSchema)]
+    allow: Scope<ToolName>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServerChange {
+    /// A URL with a new origin needs `auth` again, if the server has credentials.
+    url: Option<String>,
+    #[serde(default, deserialize_with = "nullable")]
+    description: Option<Option<String>>,
+    #[expect(dead_code, reason = "there is one transport, so reading it is the check")]
+    transport: Option<Transport>,
+    auth: Option<Auth>,
+    #[schema(value_type = Option<ScopeSchema>)]
+    projects: Option<Scope<ProjectName>>,
+    /// Tools that stay on the list keep their pins.
+    #[schema(value_type = Option<ScopeSchema>)]
+    allow: Option<Scope<ToolName>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Transport {
+    StreamableHttp,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Acceptance {
+    /// Each held tool, with the digest of the new definition that the admin has read.
+    tools: BTreeMap<ToolName, Digest>,
+}
+
+impl Command {
+    pub async fn add_server(mut self, new: NewServer, allow_insecure: bool) -> Committed {
+        let connection = Connection { url: new.url, auth: new.auth.unwrap_or(Auth::None {}) };
+        let origin = origin_of(&connection, allow_insecure)?;
+        let config = ServerConfig {
+            origin,
+            auth: connection.auth.kind(),
+            description: self.stage_description(new.description).await?,
+            connection: self.stage(&connection).await?,
+            projects: new.projects,
+            allow: new.allow,
+        };
+        self.commit(|view| {
+            if view.servers.contains_key(&new.name) {
+                return Err(CommandError::Exists(format!("the server {}", new.name)));
+            }
+            config.projects.named().try_for_each(|project| projects::check_exists(view, project))?;
+            Ok(Some(ServerAdded { server: new.name.clone(), config: config.clone() }.into()))
+        })
+        .await
+    }
+
+    pub async fn update_server(
+        mut self,
+        name: &str,
+        change: ServerChange,
+        allow_insecure: bool,
+    ) -> Committed {
+        let base = find(&*self.preview()?, name)?.config.clone();
+        let reconnection = self.reconnection(&base, change.url, change.auth, allow_insecure).await?;
+        let description = match (change.description, base.description) {
+            (Some(Some(text)), Some(id)) if text == self.recall::<String>(id).await? => None,
+            (Some(text), _) => Some(self.stage_description(text).await?),
+            (None, _) => None,
+        };
+        let reconnection = match reconnection {
+            Some((origin, connection)) => {
+                Some((origin, connection.auth.kind(), self.stage(&connection).await?))
+            }
+            None => None,
+        };
+        let precondition = self.precondition;
+        self.commit(|view| {
+            let server = find(view, name)?;
+            precondition.check(view, server.revision)?;
+            let mut config = server.config.clone();
+            if let Some(reconnection) = reconnection.clone() {
+                if config.connection != base.connection {
+                    return Err(CommandError::Raced);
+                }
+                (config.origin, config.auth, config.connection) = reconnection;
+            }
+            config.description = description.unwrap_or(config.description);
+            config.projects = change.projects.clone().unwrap_or(config.projects);
+            config.allow = change.allow.clone().unwrap_or(config.allow);
+            config.projects.named().try_for_each(|project| projects::check_exists(view, project))?;
+            Ok((config != server.config)
+                .then(|| ServerUpdated { server: server.name.clone(), config }.into()))
+        })
+        .await
+    }
+
+    pub async fn remove_server(self, name: &str) -> Committed {
+        let precondition = self.precondition;
+        self.commit(|view| {
+            let server = find(view, name)?;
+            precondition.check(view, server.revision)?;
+            Ok(Some(ServerRemoved { server: server.name.clone() }.into()))
+        })
+        .await
+    }
+
+    pub async fn accept_definitions(self, name: &str, acceptance: Acceptance) -> Committed {
+        let precondition = self.precondition;
+        self.commit(|view| {
+            let server = find(view, name)?;
+            precondition.check(view, server.revision)?;
+            let mut definitions = BTreeSet::new();
+            for (name, digest) in &acceptance.tools {
+                let invalid = |why| Err(CommandError::Invalid(format!("tools: {name} {why}")));
+                match server.tools.get(name) {
+                    None => return invalid("is not listed by this server"),
+                    Some(tool) if tool.definition.digest != *digest => {
+                        return invalid("has another definition by now; read it again");
+                    }
+                    Some(tool) if tool.standing == Standing::NotAllowed => {
+                        return invalid("is not on the allow-list");
+                    }
+                    Some(tool) => definitions.extend((tool.standing == Standing::Held).then_some(*digest)),
+                }
+            }
+            Ok((!definitions.is_empty())
+                .then(|| DefinitionsAccepted { server: server.name.clone(), definitions }.into()))
+        })
+        .await
+    }
+
+    /// The new connection and its origin, if the change makes one.
+    async fn reconnection(
+        &self,
+        base: &ServerConfig,
+        url: Option<String>,
+        auth: Option<Auth>,
+        allow_insecure: bool,
+    ) -> Result<Option<(String, Connection)>, CommandError> {
+        let old: Connection = self.recall(base.connection).await?;
+        let keeps_credentials = auth.is_none() && base.auth != AuthKind::None;
+        let new = Connection {
+            url: url.unwrap_or_else(|| old.url.clone()),
+            auth: auth.unwrap_or_else(|| old.auth.clone()),
+        };
+        if new == old {
+            return Ok(None);
+        }
+        let origin = origin_of(&new, allow_insecure)?;
+        if keeps_credentials && origin != base.origin {
+            let why =
+                "auth: stored credentials are never sent to a new origin, so give auth again with this url";
+            return Err(CommandError::Invalid(why.into()));
+        }
+        Ok(Some((origin, new)))
+    }
+
+    async fn stage_description(&mut self, text: Option<String>) -> Result<Option<SecretId>, CommandError> {
+        match text.filter(|text| !text.trim().is_empty()) {
+            Some(text) if text.chars().count() > MAX_DESCRIPTION_CHARACTERS => Err(CommandError::Invalid(
+                format!("description: the limit is {MAX_DESCRIPTION_CHARACTERS} characters"),
+            )),
+            Some(text) => self.stage(&text).await.map(Some),
+            None => Ok(None),
+        }
+    }
+}
+
+pub fn find<'a>(view: &'a ControlView, name: &str) -> Result<&'a Arc<Server>, CommandError> {
+    view.servers.get(name).ok_or(CommandError::NotFound("server"))
+}
+
+/// Checks the whole connection on the way.
+fn origin_of(connection: &Connection, allow_insecure: bool) -> Result<String, CommandError> {
+    let endpoint = connection.endpoint(allow_insecure).map_err(CommandError::Invalid)?;
+    Ok(endpoint.url.origin().ascii_serialization())
+}

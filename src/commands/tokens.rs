@@ -1,0 +1,84 @@
+//! Commands on tokens.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use toolgate_events::{
+    MemberId, ProjectName, Timestamp, TokenId,
+    control::{Permission, TokenIssued, TokenKind, TokenRevoked},
+    now,
+};
+use toolgate_projections::ControlView;
+use utoipa::ToSchema;
+
+use super::{Command, CommandError, Committed, check_line, members};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub kind: TokenKind,
+    pub name: String,
+    /// Whose token it is: the caller's, unless an admin names another member.
+    pub member: Option<MemberId>,
+    /// Narrows an MCP token to this project's servers and the organization-wide ones.
+    pub project: Option<ProjectName>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
+}
+
+/// The prefix lets people and secret scanners tell what they have found.
+pub fn generate(kind: TokenKind) -> SecretString {
+    let random = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
+        .expect("the system has randomness");
+    format!("tg_{kind}_{}", URL_SAFE_NO_PAD.encode(random.expose())).into()
+}
+
+impl Command {
+    pub async fn issue_token(mut self, id: TokenId, secret: &SecretString, new: NewToken) -> Committed {
+        let member =
+            new.member.or(self.actor.map(|actor| actor.member)).ok_or(CommandError::NotFound("member"))?;
+        self.permit_own(member, (new.kind == TokenKind::Mcp).then_some(Permission::McpUse));
+        check(&*self.preview()?, member, &new)?;
+        let issued = TokenIssued {
+            token: id,
+            kind: new.kind,
+            hash: self.log.token_hash(secret.expose_secret()),
+            member,
+            label: self.stage(&new.name).await?,
+            project: new.project.clone(),
+            expires_at: new.expires_at,
+        };
+        self.commit(|view| check(view, member, &new).map(|()| Some(issued.clone().into()))).await
+    }
+
+    pub async fn revoke_token(mut self, id: TokenId) -> Committed {
+        let hidden = CommandError::NotFound("token");
+        let Some(owner) = self.log.control().view().tokens.get(&id).map(|token| token.issued.member) else {
+            return Err(hidden);
+        };
+        self.permit_own(owner, None);
+        self.preview().map_err(|_| hidden)?;
+        self.commit(|view| {
+            Ok(view.tokens.get(&id).filter(|token| !token.revoked).map(|_| TokenRevoked { token: id }.into()))
+        })
+        .await
+    }
+}
+
+fn check(view: &ControlView, member: MemberId, new: &NewToken) -> Result<(), CommandError> {
+    let invalid = |why: &str| Err(CommandError::Invalid(why.into()));
+    check_line("name", &new.name)?;
+    let member = members::find(view, member)?;
+    if new.expires_at.is_some_and(|expiry| expiry <= now()) {
+        return invalid("expires_at: that time has passed");
+    }
+    match &new.project {
+        Some(_) if new.kind == TokenKind::Api => {
+            invalid("project: an API token cannot be narrowed to a project")
+        }
+        Some(project) if !member.projects.contains(project) => {
+            invalid(&format!("project: the token's member is not in a project named {project}"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,67 @@
+//! The running gateway: its parts, put together.
+
+mod serve;
+pub mod settings;
+mod work;
+
+use std::{net::SocketAddr, path::Path, sync::Arc};
+
+pub use serve::serve;
+use settings::Settings;
+use tokio::sync::Semaphore;
+use toolgate_projections::ControlView;
+pub use work::Work;
+
+use crate::{catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, timeline::Timeline};
+
+pub struct Gateway {
+    pub settings: Settings,
+    /// The URL that clients are told to use, with no slash at its end.
+    pub public_url: String,
+    pub log: Log,
+    pub catalog: Arc<Catalog>,
+    pub index: Index,
+    pub contexts: Arc<Contexts>,
+    pub timeline: Arc<Timeline>,
+    /// One permit for each MCP request in flight.
+    pub capacity: Arc<Semaphore>,
+    pub work: Work,
+}
+
+impl Gateway {
+    async fn open(
+        settings: Settings,
+        log: Log,
+        data_dir: &Path,
+        address: SocketAddr,
+    ) -> anyhow::Result<Arc<Self>> {
+        let work = Work::default();
+        let public_url =
+            settings.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
+        let gateway = Arc::new(Self {
+            public_url: public_url.unwrap_or_else(|| serve::local_url(address)),
+            contexts: Contexts::open(log.clone(), settings.limits, &work).await?,
+            timeline: Timeline::open(log.clone(), data_dir, &work).await?,
+            catalog: Catalog::open(log.clone(), &settings, &work)?,
+            index: Index::default(),
+            capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
+            settings,
+            log,
+            work,
+        });
+        gateway.work.in_background(gateway.clone().trim_index());
+        Ok(gateway)
+    }
+
+    /// The rules as they are now.
+    pub fn view(&self) -> Arc<ControlView> {
+        self.log.control().view()
+    }
+
+    async fn trim_index(self: Arc<Self>) {
+        let mut changes = self.log.control().changes();
+        while changes.changed().await.is_ok() {
+            self.index.retain(&self.view());
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The gateway's life: start, serve, and stop without cutting calls short.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::Path,
+    time::Duration,
+};
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::{
+    Gateway,
+    settings::{DataFolder, Settings, secret_variable},
+};
+use crate::{
+    commands::bootstrap,
+    http::{self, Listener},
+    log::{Log, LogSettings, write_private},
+};
+
+/// Time beyond the call timeout for the last calls to be recorded and answered.
+const SHUTDOWN_MARGIN: Duration = Duration::from_secs(10);
+
+pub async fn serve(mut settings: Settings, data_dir: &Path) -> anyhow::Result<()> {
+    let admin_token = bootstrap::chosen_admin_token()?;
+    let listener = Listener::bind(settings.listen)?;
+    let log = Log::open(LogSettings {
+        data_dir: data_dir.into(),
+        nats_url: settings.nats_url.take(),
+        master_key: secret_variable("TOOLGATE_MASTER_KEY"),
+    })
+    .await?;
+    let served = async {
+        bootstrap::ensure_admin(&log, data_dir, admin_token).await?;
+        run(settings, log.clone(), data_dir, listener).await
+    };
+    let outcome = served.await;
+    log.close().await;
+    outcome
+}
+
+async fn run(settings: Settings, log: Log, data_dir: &Path, listener: Listener) -> anyhow::Result<()> {
+    let address = listener.address();
+    let gateway = Gateway::open(settings, log, data_dir, address).await?;
+    let mut signals = Signals::listen()?;
+    write_private(&data_dir.join(DataFolder::URL_FILE), &local_url(address))?;
+    announce(&gateway, address, data_dir);
+
+    let stop = async {
+        tokio::select! {
+            () = signals.next() => Ok(()),
+            fault = gateway.log.failed() => Err(fault),
+        }
+    };
+    let (outcome, connections) = listener.serve_until(http::router(gateway.clone()), stop).await;
+
+    tracing::info!("stopping once the calls in flight have finished; signal again to stop now");
+    let drained = async {
+        connections.shutdown().await;
+        gateway.work.finish_requests().await;
+    };
+    tokio::select! {
+        () = drained => {}
+        () = signals.next() => {}
+        () = tokio::time::sleep(gateway.settings.limits.call_timeout + SHUTDOWN_MARGIN) => {}
+    }
+    gateway.work.stop_background().await;
+    tokio::join!(gateway.catalog.close(), gateway.timeline.close());
+    Ok(outcome?)
+}
+
+/// How a program on this machine reaches the listener.
+pub(super) fn local_url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}")
+}
+
+fn announce(gateway: &Gateway, address: SocketAddr, data_dir: &Path) {
+    println!("toolgate is listening on http://{address}");
+    println!("  MCP endpoint  {}/mcp", gateway.public_url);
+    println!("  Data folder   {}", data_dir.display());
+    if gateway.view().servers.is_empty() {
+        println!("Next, in another terminal:");
+        println!("  toolgate server add NAME URL --projects all --allow all");
+    } else {
+        println!("Next, to connect an agent:");
+    }
+    println!("  toolgate token create");
+}
+
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Signals {
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+}

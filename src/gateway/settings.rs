@@ -1,0 +1,116 @@
+//! What an operator chooses when starting the gateway.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use clap::{ArgAction, Args, builder::RangedU64ValueParser};
+use secrecy::SecretString;
+use url::Url;
+
+use crate::upstream::UpstreamLimits;
+
+#[derive(Args, Debug)]
+pub struct Settings {
+    /// The address to listen on
+    #[arg(long, env = "TOOLGATE_LISTEN", default_value = "127.0.0.1:7420")]
+    pub listen: SocketAddr,
+    /// The URL by which clients reach the gateway, if that is a host name or a proxy
+    #[arg(long, env = "TOOLGATE_PUBLIC_URL", value_parser = web_url)]
+    pub public_url: Option<Url>,
+    /// A NATS server with JetStream to keep the log in, instead of a private one
+    #[arg(long, env = "TOOLGATE_NATS_URL", hide_env_values = true)]
+    pub nats_url: Option<SecretString>,
+    /// Permit http:// upstreams, for local development
+    #[arg(long, env = "TOOLGATE_ALLOW_INSECURE_MCP", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", default_value_t = std::env::var("ALLOW_INSECURE_MCP").is_ok_and(|value| value == "true"))]
+    pub allow_insecure_mcp: bool,
+    /// How often each server's tools are listed again
+    #[arg(long, env = "TOOLGATE_REFRESH_INTERVAL", default_value = "5m", value_parser = duration)]
+    pub refresh_interval: Duration,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Args, Clone, Copy, Debug)]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// The largest request body
+    #[arg(long, env = "TOOLGATE_MAX_REQUEST_BYTES", default_value_t = 16 << 20, value_parser = up_to(1 << 30))]
+    pub max_request_bytes: usize,
+    /// The largest reply from an upstream
+    #[arg(long, env = "TOOLGATE_MAX_RESULT_BYTES", default_value_t = 64 << 20, value_parser = up_to(1 << 30))]
+    pub max_result_bytes: usize,
+    /// The deepest nesting in arguments and schemas
+    #[arg(long, env = "TOOLGATE_MAX_JSON_DEPTH", default_value_t = 128, value_parser = up_to(256))]
+    pub max_json_depth: usize,
+    /// The most tools on one server
+    #[arg(long, env = "TOOLGATE_MAX_TOOLS", default_value_t = 10_000, value_parser = up_to(100_000))]
+    pub max_tools: usize,
+    /// The most MCP requests in flight at once
+    #[arg(long, env = "TOOLGATE_MAX_CALLS_IN_FLIGHT", default_value_t = 20_000, value_parser = up_to(10_000_000))]
+    pub max_calls_in_flight: usize,
+    /// The most open sessions for one token; beyond it, the least recently used one ends
+    #[arg(long, env = "TOOLGATE_MAX_SESSIONS_PER_TOKEN", default_value_t = 1_000, value_parser = up_to(1_000_000))]
+    pub max_sessions_per_token: usize,
+    /// How long an upstream may take over a call
+    #[arg(long, env = "TOOLGATE_CALL_TIMEOUT", default_value = "300s", value_parser = duration)]
+    pub call_timeout: Duration,
+    /// How long an upstream may take to list its tools
+    #[arg(long, env = "TOOLGATE_LIST_TIMEOUT", default_value = "20s", value_parser = duration)]
+    pub list_timeout: Duration,
+    /// How long an unused selection lasts
+    #[arg(long, env = "TOOLGATE_SELECTION_LIFETIME", default_value = "12h", value_parser = duration)]
+    pub selection_lifetime: Duration,
+    /// How long an unused session lasts
+    #[arg(long, env = "TOOLGATE_CONTEXT_LIFETIME", default_value = "24h", value_parser = duration)]
+    pub context_lifetime: Duration,
+}
+
+impl Limits {
+    pub fn upstream(&self) -> UpstreamLimits {
+        let Self { max_result_bytes, max_tools, call_timeout, list_timeout, .. } = *self;
+        UpstreamLimits { max_result_bytes, max_tools, call_timeout, list_timeout }
+    }
+}
+
+/// The folder that holds the log, and the two files by which the CLI finds a local gateway.
+#[derive(Args, Clone, Debug)]
+pub struct DataFolder {
+    /// The gateway's data folder [default: toolgate, in the user's data folder]
+    #[arg(long, env = "TOOLGATE_DATA_DIR", global = true, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl DataFolder {
+    pub const ADMIN_TOKEN_FILE: &str = "admin-token";
+    pub const URL_FILE: &str = "url";
+
+    pub fn path(&self) -> anyhow::Result<PathBuf> {
+        let default = || dirs::data_dir().map(|folder| folder.join("toolgate"));
+        self.data_dir.clone().or_else(default).context("this user has no home folder: pass --data-dir")
+    }
+}
+
+/// Secrets come only from the environment, since other users can read a command line.
+pub fn secret_variable(name: &str) -> Option<SecretString> {
+    std::env::var(name).ok().filter(|value| !value.is_empty()).map(SecretString::from)
+}
+
+pub fn web_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("expected a URL that starts with http:// or https://")
+}
+
+pub fn duration(text: &str) -> anyhow::Result<Duration> {
+    const TEN_YEARS: Duration = Duration::from_hours(10 * 366 * 24);
+    let duration = humantime::parse_duration(text)?;
+    anyhow::ensure!(
+        !duration.is_zero() && duration <= TEN_YEARS,
+        "expected more than zero and at most ten years"
+    );
+    Ok(duration)
+}
+
+fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}

@@ -1,0 +1,37 @@
+//! From a request's bearer token to who is calling.
+
+use axum::http::{HeaderMap, StatusCode, header};
+use toolgate_events::{Actor, activity::Denial, control::TokenKind, now};
+use toolgate_projections::{Caller, ControlView};
+
+use super::Problem;
+use crate::log::Log;
+
+/// Whose token the request carries. It may have been revoked since: [`admit`] says.
+pub fn identify(log: &Log, view: &ControlView, headers: &HeaderMap) -> Result<Actor, Problem> {
+    let token = bearer(headers)
+        .ok_or_else(|| unauthorized("send a token in the header Authorization: Bearer TOKEN"))?;
+    let token = view.token_by_hash(&log.token_hash(token));
+    token.map(|token| token.actor()).ok_or_else(|| unauthorized("this gateway did not issue that token"))
+}
+
+/// The caller, if their token opens a door of this `kind` now.
+pub fn admit(view: &ControlView, actor: Actor, kind: TokenKind) -> Result<Caller<'_>, Problem> {
+    Caller::holding(view, actor.token, kind, now()).map_err(|denial| match denial {
+        Denial::WrongTokenKind => {
+            unauthorized(format_args!("this endpoint takes only a token of kind {kind}"))
+        }
+        Denial::TokenExpired => unauthorized("the token has expired"),
+        Denial::MemberDisabled => unauthorized("the token's member is disabled"),
+        _ => unauthorized("the token was revoked"),
+    })
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn unauthorized(detail: impl ToString) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
+}

@@ -1,0 +1,63 @@
+//! `search_tools`: finds actions, and selects them for the conversation.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Conversation, given};
+use crate::{
+    calls::Refusal,
+    discovery::{Found, Source, look_up},
+    mcp::protocol::{ToolCall, text_result},
+};
+
+const MAX_QUERY_BYTES: usize = 8 << 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    query: Option<String>,
+    name: Option<String>,
+    server: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    actions: Found<'a>,
+}
+
+impl Conversation {
+    pub(super) async fn search(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
+        let arguments: Arguments = call.arguments()?;
+        let (query, name) = (given(arguments.query.as_deref()), given(arguments.name.as_deref()));
+        let wanted = name.or(query).ok_or_else(|| Refusal::invalid_arguments("give a query or a name"))?;
+        if wanted.len() > MAX_QUERY_BYTES {
+            return Err(Refusal::invalid_arguments(format_args!(
+                "the limit for a query or a name is {MAX_QUERY_BYTES} bytes"
+            )));
+        }
+
+        let (gateway, view) = (&self.gateway, self.gateway.view());
+        let reaches = self.reaches(&view, arguments.server.as_deref())?;
+        let mut descriptions = Vec::with_capacity(reaches.len());
+        for reach in &reaches {
+            descriptions.push(gateway.catalog.description(reach.server()).await.map_err(Refusal::not_sent)?);
+        }
+        let sources: Vec<_> = reaches
+            .into_iter()
+            .zip(&descriptions)
+            .map(|(reach, description)| Source { reach, description })
+            .collect();
+        let actions =
+            if name.is_some() { look_up(&sources, wanted) } else { gateway.index.search(&sources, wanted) };
+
+        if !actions.is_empty() {
+            let permits: Vec<_> = actions.permits().collect();
+            gateway
+                .contexts
+                .select(self.actor, self.context.id, view.revision, &permits)
+                .await
+                .map_err(Refusal::not_sent)?;
+        }
+        Ok(text_result(&Reply { actions }))
+    }
+}

@@ -1,0 +1,141 @@
+//! Keeps the Activity database in step with the log, and answers from it once it is.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use serde::Serialize;
+use tokio::{sync::watch, time::sleep};
+use toolgate_events::{
+    ActivityEvent, Event, Stream,
+    activity::{CallFinished, Cause, Outcome},
+    now,
+};
+use toolgate_projections::activity::{ActivityStore, StoreError};
+
+use crate::{
+    gateway::Work,
+    log::{Log, Start},
+};
+
+/// How long a query waits for the database to reach the head of the log.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const PRUNE_INTERVAL: Duration = Duration::from_mins(10);
+
+pub struct Timeline {
+    log: Log,
+    store: ActivityStore,
+    state: watch::Sender<State>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum State {
+    /// Still reading what was logged before this start.
+    CatchingUp,
+    Following {
+        position: u64,
+    },
+    /// The database or an event cannot be handled. Nothing is skipped, and the program's log says why.
+    Stalled,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TimelineError {
+    #[error("Activity has not caught up with the log yet; try again shortly")]
+    Behind,
+    #[error("the Activity database failed: {0}")]
+    Store(#[from] StoreError),
+}
+
+impl Timeline {
+    pub async fn open(log: Log, data_dir: &Path, work: &Work) -> anyhow::Result<Arc<Self>> {
+        let path = data_dir.join("activity.db");
+        let advice = || {
+            format!(
+                "cannot open {}; if it is damaged, delete it and it is rebuilt from the log",
+                path.display()
+            )
+        };
+        let store = ActivityStore::open_sqlite(&path, log.identity()).await.with_context(advice)?;
+        let head_at_start = log.head(Stream::Activity).await?;
+        // The log was restored from a backup, or lost an unsynced tail with the power.
+        if store.checkpoint().await.with_context(advice)? > head_at_start {
+            store.reset().await.with_context(advice)?;
+        }
+        let timeline = Arc::new(Self { log, store, state: watch::Sender::new(State::CatchingUp) });
+        work.in_background(timeline.clone().keep_following(head_at_start));
+        work.in_background(timeline.clone().keep_pruning());
+        Ok(timeline)
+    }
+
+    pub fn state(&self) -> State {
+        *self.state.borrow()
+    }
+
+    /// The database, once it shows every call that was answered before now.
+    pub async fn current(&self) -> Result<&ActivityStore, TimelineError> {
+        let caught_up = async {
+            self.reach(0).await;
+            // While the log is down no call can start, so the rows that we have are the best answer.
+            if let Ok(head) = self.log.head(Stream::Activity).await {
+                self.reach(head).await;
+            }
+            &self.store
+        };
+        tokio::time::timeout(CATCH_UP_TIMEOUT, caught_up).await.map_err(|_| TimelineError::Behind)
+    }
+
+    pub async fn close(&self) {
+        self.store.close().await;
+    }
+
+    async fn reach(&self, sequence: u64) {
+        let reached = |state: &State| matches!(state, State::Following { position } if *position >= sequence);
+        self.state.subscribe().wait_for(reached).await.expect("the sender is in self");
+    }
+
+    async fn keep_following(self: Arc<Self>, head_at_start: u64) {
+        let mut unsettled = Some(head_at_start);
+        while let Err(error) = self.follow(&mut unsettled).await {
+            if self.state.send_replace(State::Stalled) != State::Stalled {
+                tracing::error!("Activity is stalled, and keeps trying: {error:#}");
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    /// `unsettled` is where the last run's events end, until the calls that it left open are closed.
+    async fn follow(&self, unsettled: &mut Option<u64>) -> anyhow::Result<()> {
+        let mut reader = self.log.read::<ActivityEvent>(Start::After(self.store.checkpoint().await?));
+        loop {
+            let batch = reader.next().await?;
+            self.store.apply(&batch.events, batch.position).await?;
+            match *unsettled {
+                Some(end) if batch.position < end => continue,
+                Some(end) => self.close_abandoned(end).await?,
+                None => {}
+            }
+            *unsettled = None;
+            self.state.send_replace(State::Following { position: batch.position });
+        }
+    }
+
+    async fn close_abandoned(&self, up_to: u64) -> Result<(), StoreError> {
+        for request_id in self.store.running(up_to).await? {
+            let (outcome, cause) = (Outcome::Unknown, Some(Cause::Abandoned));
+            self.log.emit(&Event::new(None, CallFinished { request_id, outcome, cause, duration_ms: None }));
+        }
+        Ok(())
+    }
+
+    async fn keep_pruning(self: Arc<Self>) {
+        loop {
+            let kept = chrono::Duration::days(self.log.control().view().retention_days.into());
+            if let Err(error) = self.store.prune(now() - kept).await {
+                tracing::warn!(%error, "expired Activity rows were not removed");
+            }
+            sleep(PRUNE_INTERVAL).await;
+        }
+    }
+}
