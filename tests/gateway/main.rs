@@ -2,5 +2,6 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic as the test itself may")]
 
+mod first_call;
 mod support;
 mod upstream_client;

@@ -1,4 +1,7 @@
 //! What the tests share.
 
+pub mod agent;
+pub mod api;
+pub mod gateway;
 pub mod upstream;
 pub mod wait;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-const DEADLINE: Duration = Duration::from_secs(20);
+pub const DEADLINE: Duration = Duration::from_secs(20);
 
 /// The future's output, or a panic that names `what` was awaited.
 pub async fn within_deadline<T>(what: &str, future: impl Future<Output = T>) -> T {
