@@ -1,0 +1,91 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Each `need_*` installs something if it is missing, and is quick if it is not.
+
+# shellcheck disable=SC2034 # For the scripts that source this one.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Debian keeps servers in /usr/sbin, which is not on an ordinary user's PATH.
+have() {
+    PATH=$PATH:/usr/sbin command -v "$1" >/dev/null
+}
+
+as_root() {
+    if [[ $EUID -eq 0 ]]; then
+        "$@"
+    elif have sudo; then
+        sudo "$@"
+    else
+        die "sudo is not installed; run this as root, then try again: $*"
+    fi
+}
+
+# install_package DEBIAN_PACKAGES HOMEBREW_FORMULA
+install_package() {
+    if have apt-get; then
+        echo "Installing $1" >&2
+        # shellcheck disable=SC2086 # The names are meant to be split.
+        as_root sh -c 'apt-get -q update; DEBIAN_FRONTEND=noninteractive apt-get -qy install "$@"' \
+            sh --no-install-recommends $1 >&2
+    elif have brew; then
+        brew install "$2" >&2
+    else
+        die "$2 is missing: install it, or on macOS install Homebrew (https://brew.sh), then try again"
+    fi
+}
+
+need_program() {
+    have "$1" || install_package "$1" "$1"
+}
+
+# Debian starts a server's system service as it installs the package. Only the program is wanted here.
+need_server() {
+    if have "$1" || ! have systemctl; then
+        need_program "$1"
+        return
+    fi
+    local status=0
+    as_root systemctl --quiet mask "$1.service"
+    (need_program "$1") || status=$?
+    as_root systemctl --quiet unmask "$1.service"
+    [[ $status -eq 0 ]] || exit "$status"
+    as_root systemctl --quiet disable "$1.service"
+}
+
+# What it takes to build and run the gateway.
+need_gateway_tools() {
+    have cargo || die "Rust is not installed: get it from https://rustup.rs, then try again in a new terminal"
+    if [[ $(uname) == Darwin ]]; then
+        xcode-select --print-path >/dev/null 2>&1 ||
+            die "there is no C compiler: run 'xcode-select --install', then try again"
+    elif ! cc -E - <<<'#include <stdio.h>' >/dev/null 2>&1; then
+        install_package "gcc libc6-dev" gcc
+    fi
+    need_server nats-server
+}
+
+# need_node_packages FOLDER: installs FOLDER/package-lock.json into FOLDER/node_modules.
+need_node_packages() {
+    have npm || install_package "nodejs npm" node
+    local installed=$1/node_modules/.installed
+    cmp -s "$1/package-lock.json" "$installed" && return
+    (cd "$1" && npm ci --prefer-offline --ignore-scripts --no-audit --no-fund >&2)
+    cp "$1/package-lock.json" "$installed"
+}
+
+# need_python_packages FOLDER: installs FOLDER/requirements.txt into FOLDER/.venv.
+need_python_packages() {
+    local installed=$1/.venv/.installed
+    [[ -x $1/.venv/bin/python ]] && cmp -s "$1/requirements.txt" "$installed" && return
+    local suitable='import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'
+    python3 -c "$suitable" 2>/dev/null || install_package python3-venv python
+    hash -r
+    python3 -c "$suitable" || die "python3 must be 3.11 or later, and is $(python3 --version)"
+    python3 -m venv --clear "$1/.venv"
+    "$1/.venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$1/requirements.txt"
+    cp "$1/requirements.txt" "$installed"
+}
