@@ -4,6 +4,8 @@ pub mod activity;
 mod authorize;
 pub mod control;
 mod sessions;
+#[cfg(test)]
+mod tests;
 
 pub use authorize::{Caller, Permit, Reach, authorize};
 pub use control::ControlView;

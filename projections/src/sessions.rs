@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use dashmap::DashMap;
@@ -17,11 +18,16 @@ use toolgate_events::{
 
 use crate::Permit;
 
+/// Far longer than a renewal can be under way. A replay does not sweep, so it remembers every closing.
+const CLOSING_REMEMBERED: Duration = Duration::from_mins(5);
+
 /// Sharded, so that calls in different conversations share no lock.
 #[derive(Debug, Default)]
 pub struct SessionView {
     contexts: DashMap<ContextId, Context>,
     by_token: DashMap<TokenId, HashSet<ContextId>>,
+    /// So that neither a late renewal nor a copy of an earlier event opens a context again.
+    closed: DashMap<ContextId, Timestamp>,
 }
 
 /// One conversation: an MCP session, or whatever else a client uses to name one. Cheap to clone.
@@ -51,10 +57,19 @@ impl SessionView {
                 self.by_token.entry(token).or_default().insert(id);
                 let last_used_ms = Arc::new(event.time.timestamp_millis().into());
                 let fresh = Context { id, expires_at, token, selections: Default::default(), last_used_ms };
-                let mut context = self.contexts.entry(id).or_insert(fresh);
-                context.expires_at = context.expires_at.max(expires_at);
+                self.contexts
+                    .entry(id)
+                    .and_modify(|open| open.expires_at = open.expires_at.max(expires_at))
+                    .or_insert(fresh);
+                // Checked last, so that a concurrent closing is not missed.
+                if self.closed.contains_key(&id) {
+                    self.remove(id);
+                }
             }
-            SessionEvent::ContextClosed(closed) => self.remove(closed.context),
+            SessionEvent::ContextClosed(closed) => {
+                self.closed.insert(closed.context, event.time);
+                self.remove(closed.context);
+            }
             SessionEvent::ActionsSelected(selected) => {
                 let Some(mut context) = self.contexts.get_mut(&selected.context) else { return };
                 let selection = Selection { revision: selected.revision, expires_at: selected.expires_at };
@@ -88,6 +103,7 @@ impl SessionView {
 
     /// Frees the memory of contexts that have expired.
     pub fn sweep(&self, at: Timestamp) {
+        self.closed.retain(|_, closed_at| at < *closed_at + CLOSING_REMEMBERED);
         let expired =
             self.contexts.iter().filter(|context| context.expires_at <= at).map(|context| context.id);
         expired.collect::<Vec<_>>().into_iter().for_each(|id| self.remove(id));
