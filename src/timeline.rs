@@ -130,12 +130,16 @@ impl Timeline {
     }
 
     async fn keep_pruning(self: Arc<Self>) {
+        let control = self.log.control();
+        let mut changes = control.changes();
         loop {
-            let kept = chrono::Duration::days(self.log.control().view().retention_days.into());
+            let days = control.view().retention_days;
+            let kept = chrono::Duration::days(days.into());
             if let Err(error) = self.store.prune(now() - kept).await {
                 tracing::warn!(%error, "expired Activity rows were not removed");
             }
-            sleep(PRUNE_INTERVAL).await;
+            let retention_changed = changes.wait_for(|_| control.view().retention_days != days);
+            drop(tokio::time::timeout(PRUNE_INTERVAL, retention_changed).await);
         }
     }
 }
