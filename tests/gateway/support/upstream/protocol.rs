@@ -139,7 +139,10 @@ fn answer(
         }
         method if method == "response" || message.id.is_none() => framing::json(202, String::new()),
         "ping" => reply(message.result("{}")),
-        "tools/list" => reply(message.result(page(settings, message.params.cursor.as_deref()))),
+        "tools/list" => reply(match settings.listing_error {
+            Some(text) => message.error(-32000, text),
+            None => message.result(page(settings, message.params.cursor.as_deref())),
+        }),
         "tools/call" => call(state, settings, message)?,
         _ => reply(message.error(-32601, "the fixture has no such method")),
     })

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 pub struct Settings {
     pub tools: Vec<Tool>,
     pub paging: Paging,
+    /// Answers `tools/list` with a JSON-RPC error that has this message.
+    pub listing_error: Option<&'static str>,
     /// For replies that hold the answer alone. Others are always SSE.
     pub framing: Framing,
     pub gzip: bool,
@@ -30,6 +32,7 @@ impl Default for Settings {
         Self {
             tools: Vec::new(),
             paging: Paging::None,
+            listing_error: None,
             framing: Framing::Json,
             gzip: false,
             version: "2025-11-25",

@@ -1,0 +1,132 @@
+//! NATS as an outsider sees it: a client that shares no code with the gateway's, and the server's process.
+
+use std::{env, fs, process::Stdio};
+
+use async_nats::{
+    ConnectOptions, HeaderMap,
+    jetstream::{self, message::StreamMessage, stream::Info},
+};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+use toolgate_events::{Event, Payload, Recorded, Stream};
+use url::Url;
+
+use super::{gateway::TestGateway, wait::until};
+
+pub struct Streams(jetstream::Context);
+
+impl Streams {
+    pub async fn connect(url: &str) -> Self {
+        let url = Url::parse(url).unwrap();
+        let options =
+            ConnectOptions::with_user_and_password(url.username().into(), url.password().unwrap().into());
+        Self(jetstream::new(options.connect(url.as_str()).await.unwrap()))
+    }
+
+    pub async fn info(&self, stream: Stream) -> Info {
+        self.0.get_stream(stream.name()).await.unwrap().cached_info().clone()
+    }
+
+    pub async fn messages(&self, stream: Stream) -> Vec<StreamMessage> {
+        let stream = self.0.get_stream(stream.name()).await.unwrap();
+        let mut messages = Vec::new();
+        for sequence in 1..=stream.cached_info().state.last_sequence {
+            messages.push(stream.get_raw_message(sequence).await.unwrap());
+        }
+        messages
+    }
+
+    /// Every message must decode, and lie on its event's subject.
+    pub async fn events<P: Payload>(&self) -> Vec<Recorded<P>> {
+        let decode = |message: StreamMessage| {
+            let event = Event::<P>::decode(&message.payload).unwrap();
+            assert_eq!(event.subject(), message.subject.as_str());
+            Recorded { sequence: message.sequence, event }
+        };
+        self.messages(P::STREAM).await.into_iter().map(decode).collect()
+    }
+
+    /// Returns once the message is stored.
+    pub async fn publish(&self, subject: &str, headers: HeaderMap, payload: Vec<u8>) {
+        self.0
+            .publish_with_headers(subject.to_owned(), headers, payload.into())
+            .await
+            .unwrap()
+            .await
+            .unwrap();
+    }
+}
+
+impl TestGateway {
+    /// The streams of the private server.
+    pub async fn streams(&self) -> Streams {
+        Streams::connect(&fs::read_to_string(self.data_dir().join("nats/url")).unwrap()).await
+    }
+
+    pub fn private_nats(&self) -> NatsProcess {
+        NatsProcess(fs::read_to_string(self.data_dir().join("nats/server.pid")).unwrap().parse().unwrap())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NatsProcess(i32);
+
+impl NatsProcess {
+    pub fn signal(self, signal: Signal) {
+        kill_process(Pid::from_raw(self.0).unwrap(), signal).unwrap();
+    }
+
+    /// A process that has ended and waits to be reaped does not count.
+    pub async fn is_running(self) -> bool {
+        let state =
+            Command::new("ps").args(["-o", "stat=", "-p", &self.0.to_string()]).output().await.unwrap();
+        state.stdout.trim_ascii().first().is_some_and(|&state| state != b'Z')
+    }
+}
+
+/// A nats-server on loopback that no gateway owns.
+pub struct SharedNats {
+    process: Option<Child>,
+    port: Option<u16>,
+    folder: TempDir,
+}
+
+impl SharedNats {
+    pub const PASSWORD: &str = "shared-nats-password";
+
+    pub async fn start() -> Self {
+        let mut nats = Self { process: None, port: None, folder: TempDir::new().unwrap() };
+        nats.launch().await;
+        nats
+    }
+
+    /// A later launch keeps the port and the streams.
+    pub async fn launch(&mut self) {
+        let process = Command::new("nats-server")
+            .env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()))
+            .args(["-js", "-sd", ".", "--ports_file_dir", ".", "--user", "gateway", "--pass", Self::PASSWORD])
+            .args(["-a", "127.0.0.1", "-p", &self.port.map_or(-1, i32::from).to_string()])
+            .current_dir(self.folder.path())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let file = self.folder.path().join(format!("nats-server_{}.ports", process.id().unwrap()));
+        let port = || {
+            let ports: Value = serde_json::from_slice(&fs::read(&file).ok()?).ok()?;
+            Url::parse(ports["nats"][0].as_str()?).ok()?.port()
+        };
+        until("nats-server to listen", async || port().is_some()).await;
+        (self.process, self.port) = (Some(process), port());
+    }
+
+    pub async fn kill(&mut self) {
+        self.process.take().unwrap().kill().await.unwrap();
+    }
+
+    pub fn url(&self) -> String {
+        format!("nats://gateway:{}@127.0.0.1:{}", Self::PASSWORD, self.port.unwrap())
+    }
+}
