@@ -125,10 +125,7 @@ impl Control {
             if self.absorb(&mut state, &page, mem::replace(&mut position, page.position)).await.is_err() {
                 return;
             }
-            if page.caught_up {
-                self.publish(&mut state);
-                self.tidy_or_warn(&mut state).await;
-            }
+            self.tidy_or_warn(&mut state).await;
         }
     }
 
@@ -157,7 +154,6 @@ impl Control {
             self.absorb(state, &page, state.history.position).await?;
             state.behind = !page.caught_up;
         }
-        self.publish(state);
         Ok(())
     }
 
@@ -165,7 +161,7 @@ impl Control {
         Cursor::new(self.0.store.reads.clone(), Stream::Control.name(), Start::After(after))
     }
 
-    /// Adds the page that was read after the sequence `after` to the history, once it is on the disk.
+    /// Puts in force the page that was read after the sequence `after`, once it is on the disk.
     async fn absorb(&self, state: &mut State, page: &Page, after: u64) -> Result<(), LogError> {
         let halt = |cause| self.0.halt.raise(LogError::Halted(cause));
         self.0.halt.check()?;
@@ -173,7 +169,9 @@ impl Control {
             return Err(halt(format!("the control stream has lost the events after {}", page.position)));
         }
         self.0.store.disk.sync(Stream::Control, page.position).await?;
-        state.history.read(&page.messages, page.position).map_err(halt)
+        state.history.read(&page.messages, page.position).map_err(halt)?;
+        self.publish(state);
+        Ok(())
     }
 
     /// Puts the history's view in force.

@@ -33,6 +33,14 @@ impl LogError {
     pub(super) fn uncertain(cause: impl ToString) -> Self {
         Self::Uncertain(cause.to_string())
     }
+
+    /// For a request that appends nothing, and so leaves nothing to be uncertain about.
+    pub(super) fn repeatable(self) -> Self {
+        match self {
+            Self::Uncertain(cause) => Self::Unavailable(cause),
+            other => other,
+        }
+    }
 }
 
 /// The first error of a kind that never heals.

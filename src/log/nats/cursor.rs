@@ -16,6 +16,9 @@ const PAGE_MESSAGES: usize = 4096;
 const PAGE_BYTES: usize = 16 << 20;
 /// How long one request waits for a first message.
 const WAIT: Duration = Duration::from_secs(5);
+/// The same, for messages that were stored and may have been erased. NATS 2.9 can count those as pending,
+/// and then never answers a request that does not expire.
+const GLANCE: Duration = Duration::from_millis(50);
 /// The server forgets a consumer that has been unused for this long.
 const CONSUMER_LIFE: Duration = Duration::from_secs(20);
 
@@ -83,10 +86,12 @@ impl Cursor {
 
     /// Like `next`, but outlasts a brief failure.
     pub async fn next_patiently(&mut self) -> Result<Page, LogError> {
-        let deadline = Instant::now() + PATIENCE;
+        let mut deadline = None;
         loop {
             match self.next().await {
-                Err(_) if Instant::now() < deadline => sleep(RETRY).await,
+                Err(_) if Instant::now() < *deadline.get_or_insert(Instant::now() + PATIENCE) => {
+                    sleep(RETRY).await
+                }
                 result => return result,
             }
         }
@@ -125,13 +130,12 @@ impl Cursor {
     }
 
     async fn pull(&mut self, mut consumer: Consumer, after: u64) -> Result<Page, LogError> {
-        // Messages that are known to exist need no waiting for, and they may have been erased.
-        let wait = if after < consumer.head { Duration::ZERO } else { WAIT };
+        let wait = if after < consumer.head { GLANCE } else { WAIT };
         let mut messages = Vec::new();
         let ended = self.nats.within(wait + PATIENCE, consumer.fill(&self.nats, wait, &mut messages)).await;
         let position = messages.last().map_or(after, |message| message.sequence);
         if messages.is_empty() {
-            ended.clone()?;
+            ended.clone().map_err(LogError::repeatable)?;
             consumer.head = self.nats.last_sequence(self.stream).await?;
             if consumer.head != position {
                 return self.resume().await;

@@ -135,7 +135,7 @@ impl Nats {
         self.api(call, body, &[]).await?.ok_or_else(|| LogError::unavailable("NATS sent no answer"))
     }
 
-    /// `None` for an error among `absent`. These calls can all be repeated, so none fails as uncertain.
+    /// `None` for an error among `absent`.
     async fn api<T: DeserializeOwned>(
         &self,
         call: &str,
@@ -143,10 +143,10 @@ impl Nats {
         absent: &[ErrorCode],
     ) -> Result<Option<T>, LogError> {
         let (subject, payload) = (format!("$JS.API.{call}").into(), body.to_string().into());
-        let reply = match self.request(Outgoing { subject, headers: HeaderMap::new(), payload }).await {
-            Err(LogError::Uncertain(cause)) => return Err(LogError::Unavailable(cause)),
-            reply => reply?,
-        };
+        let reply = self
+            .request(Outgoing { subject, headers: HeaderMap::new(), payload })
+            .await
+            .map_err(LogError::repeatable)?;
         match serde_json::from_slice(&reply.payload).map_err(LogError::unavailable)? {
             Response::Ok(answer) => Ok(Some(answer)),
             Response::Err { error } if absent.contains(&error.error_code()) => Ok(None),

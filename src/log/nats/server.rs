@@ -93,6 +93,7 @@ impl PrivateServer {
         loop {
             let status = self.process.child.wait().await;
             tracing::warn!(status = status.ok().map(tracing::field::display), "restarting nats-server");
+            self.process.tether = None;
             let deadline = Instant::now() + RESTART_LIMIT;
             self.process = loop {
                 match self.launch.run().await {
