@@ -2,11 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic as the test itself may")]
 
+mod api;
+mod catalog;
+mod cli;
 mod crashes;
 mod event_log;
 mod first_call;
 mod interruptions;
 mod log_outage;
+mod mcp;
 mod one_gateway;
 mod privacy;
 mod rebuild;

@@ -2,8 +2,10 @@
 
 pub mod agent;
 pub mod api;
+pub mod checks;
 pub mod gateway;
 pub mod nats;
 pub mod scene;
+mod steps;
 pub mod upstream;
 pub mod wait;

@@ -5,16 +5,17 @@ use tokio::task::JoinHandle;
 
 use super::{
     agent::{Agent, execution},
-    api::{HTTP, Reply},
+    api::{Api, HTTP, Reply},
     gateway::TestGateway,
     upstream::{FixtureUpstream, Tool},
     wait::until,
 };
 
-/// The agent has selected `fixture.echo`, and `fixture.slow`, which answers once the upstream is released.
+/// The gateway's one server, `fixture`, is open to all and allows all. The agent is the admin's.
 pub struct Scene {
     pub gateway: TestGateway,
     pub upstream: FixtureUpstream,
+    pub admin: Api,
     pub agent: Agent,
 }
 
@@ -23,14 +24,28 @@ impl Scene {
         Self::around(TestGateway::start().await).await
     }
 
+    /// The agent has selected `fixture.echo`, and `fixture.slow`, which answers once the upstream is released.
     pub async fn around(gateway: TestGateway) -> Self {
-        let upstream = FixtureUpstream::start([Tool::new("echo"), Tool::new("slow")]).await;
-        upstream.hold("slow");
+        let scene = Self::serving(gateway, [Tool::new("echo"), Tool::new("slow")]).await;
+        scene.upstream.hold("slow");
+        scene.agent.select("fixture.echo").await;
+        scene.agent.select("fixture.slow").await;
+        scene
+    }
+
+    /// The server has these tools, and the agent has selected none.
+    pub async fn of(tools: impl IntoIterator<Item = Tool>) -> Self {
+        Self::with_flags(&[], tools).await
+    }
+
+    pub async fn with_flags(flags: &[&str], tools: impl IntoIterator<Item = Tool>) -> Self {
+        Self::serving(TestGateway::start_with(flags).await, tools).await
+    }
+
+    async fn serving(gateway: TestGateway, tools: impl IntoIterator<Item = Tool>) -> Self {
+        let upstream = FixtureUpstream::start(tools).await;
         gateway.add_server("fixture", &upstream).await;
-        let agent = gateway.agent().await;
-        agent.select("fixture.echo").await;
-        agent.select("fixture.slow").await;
-        Self { gateway, upstream, agent }
+        Self { admin: gateway.admin(), agent: gateway.agent().await, gateway, upstream }
     }
 
     pub async fn echo(&self) -> String {
