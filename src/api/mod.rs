@@ -21,9 +21,10 @@ use axum::{
     routing::get,
 };
 use utoipa::{
-    OpenApi,
+    OpenApi, PartialSchema,
     openapi::{
-        ContentBuilder, Ref, ResponseBuilder,
+        ContentBuilder, Ref, Required, ResponseBuilder,
+        path::{Parameter, ParameterBuilder, ParameterIn},
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -67,18 +68,28 @@ async fn run_to_the_end(State(gateway): State<Arc<Gateway>>, request: Request, n
     response
 }
 
-/// Every operation takes a bearer token and may answer with a problem.
+/// Every operation takes a bearer token and the parameters in its path, and may answer with a problem.
 fn with_shared_parts(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let content = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
     let problem =
         ResponseBuilder::new().description("A refusal").content("application/problem+json", content).build();
-    for path in document.paths.paths.values_mut() {
+    for (template, path) in &mut document.paths.paths {
         let operations = [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
         for operation in operations.into_iter().flatten() {
             operation.responses.responses.insert("default".into(), problem.clone().into());
+            for parameter in path_parameters(template) {
+                operation.parameters.get_or_insert_default().push(parameter.into());
+            }
         }
     }
     document
+}
+
+fn path_parameters(template: &str) -> impl Iterator<Item = Parameter> {
+    template.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
+        let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path);
+        parameter.required(Required::True).schema(Some(String::schema())).build()
+    })
 }
