@@ -7,6 +7,7 @@ use toolgate_events::ServerName;
 use super::Conversation;
 use crate::{
     calls::Refusal,
+    catalog::ListingStatus,
     mcp::protocol::{ToolCall, text_result},
 };
 
@@ -40,10 +41,10 @@ impl Conversation {
             servers.push(Service {
                 name: &server.name,
                 description: catalog.description(server).await.map_err(Refusal::not_sent)?,
-                status: if catalog.status(server).await.error.is_some() {
-                    "unavailable"
-                } else {
-                    "connected"
+                status: match catalog.status(server).await {
+                    ListingStatus { error: Some(_), .. } => "unavailable",
+                    ListingStatus { listed_at: None, .. } => "connecting",
+                    _ => "connected",
                 },
                 actions: reach.permits().count(),
             });
