@@ -50,7 +50,7 @@ impl Filters {
     pub async fn run(mut self, client: &Client) -> anyhow::Result<()> {
         let directory = Directory::load(client).await?;
         self.member = self.member.map(|member| directory.id_of(&member)).transpose()?;
-        let answer = client.send(client.request(Method::GET, &["activity"]).query(&self)).await?;
+        let answer = client.send(client.request(Method::GET, &["activity"])?.query(&self)).await?;
         client.show(&answer, |page| {
             let rows = table(&directory.with_names(&page["items"], "member"), &FIELDS, "No calls found.");
             page["next"]

@@ -48,12 +48,12 @@ impl Client {
             |file| Some(fs::read_to_string(data.path().ok()?.join(file)).ok()?.trim().to_owned());
         let own = from_folder(DataFolder::URL_FILE).and_then(|url| Url::parse(&url).ok());
         let base = target.gateway.or(own.clone()).map_or_else(|| DEFAULT_URL.parse(), Ok)?;
-        // The folder's token belongs to the gateway on this machine, and is offered to no other.
         let is_local = own.as_ref() == Some(&base) || is_loopback(&base);
+        // The folder's token belongs to the folder's gateway. Another port may be a tunnel to anywhere.
+        let is_own = own.is_some_and(|own| own.port() == base.port());
         let admin_token = || {
-            from_folder(DataFolder::ADMIN_TOKEN_FILE)
-                .map(Into::into)
-                .or_else(|| secret_variable(ADMIN_TOKEN_VARIABLE))
+            let stored = from_folder(DataFolder::ADMIN_TOKEN_FILE).filter(|_| is_own);
+            stored.map(Into::into).or_else(|| secret_variable(ADMIN_TOKEN_VARIABLE))
         };
         let token = secret_variable("TOOLGATE_TOKEN").or_else(|| is_local.then(admin_token)?).context(
             "no API token was found: start the gateway with `toolgate serve`, give its --data-dir, or set TOOLGATE_TOKEN",
@@ -64,11 +64,11 @@ impl Client {
     }
 
     pub async fn get(&self, path: &[&str]) -> anyhow::Result<Answer> {
-        self.send(self.request(Method::GET, path)).await
+        self.send(self.request(Method::GET, path)?).await
     }
 
     pub async fn delete(&self, path: &[&str]) -> anyhow::Result<Answer> {
-        self.send(self.request(Method::DELETE, path)).await
+        self.send(self.request(Method::DELETE, path)?).await
     }
 
     /// Sends the fields of `body` that are not null: flags that were left out change nothing.
@@ -76,18 +76,22 @@ impl Client {
         if let Some(fields) = body.as_object_mut() {
             fields.retain(|_, value| !value.is_null());
         }
-        self.send(self.request(method, path).json(&body)).await
+        self.send(self.request(method, path)?.json(&body)).await
     }
 
     /// Each part of `path` stays one segment, whatever it holds.
-    pub fn request(&self, method: Method, path: &[&str]) -> reqwest::RequestBuilder {
+    pub fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<reqwest::RequestBuilder> {
+        // A URL cannot carry these, so the request would go to another route.
+        if let Some(part) = path.iter().find(|part| matches!(**part, "" | "." | "..")) {
+            bail!("{part:?} is not a name");
+        }
         let mut url = self.base.clone();
         url.path_segments_mut()
             .expect("an HTTP URL has a path")
             .pop_if_empty()
             .extend(["api", "v1"])
             .extend(path);
-        self.http.request(method, url).bearer_auth(self.token.expose_secret().trim())
+        Ok(self.http.request(method, url).bearer_auth(self.token.expose_secret().trim()))
     }
 
     pub async fn send(&self, request: reqwest::RequestBuilder) -> anyhow::Result<Answer> {

@@ -25,7 +25,7 @@ impl Command {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let membership = async |method, name: &str, member: &str| {
             let id = Directory::load(client).await?.id_of(member)?;
-            client.send(client.request(method, &["projects", name, "members", &id])).await
+            client.send(client.request(method, &["projects", name, "members", &id])?).await
         };
         let (answer, done) = match self {
             Self::Add { name } => {

@@ -78,7 +78,7 @@ impl Command {
             Self::Disallow { name, tools } => edit_allow_list(client, &name, &tools, false).await?,
             Self::Accept(accept) => return accept.run(client).await,
             Self::Refresh { name } => {
-                client.send(client.request(Method::POST, &["servers", &name, "refresh"])).await?
+                client.send(client.request(Method::POST, &["servers", &name, "refresh"])?).await?
             }
             Self::Remove { name } => {
                 return client
@@ -110,6 +110,6 @@ async fn edit_allow_list(
         each(&server["allow"]).filter_map(Value::as_str).filter(|old| !tools.iter().any(|tool| tool == old));
     let list: Vec<&str> = others.chain(tools.iter().map(String::as_str).filter(|_| allow)).collect();
     let request =
-        client.request(Method::PATCH, &["servers", name]).header(IF_MATCH, cell(&server["revision"]));
+        client.request(Method::PATCH, &["servers", name])?.header(IF_MATCH, cell(&server["revision"]));
     client.send(request.json(&json!({"allow": list}))).await
 }
