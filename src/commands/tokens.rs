@@ -12,6 +12,7 @@ use toolgate_projections::ControlView;
 use utoipa::ToSchema;
 
 use super::{Command, CommandError, Committed, check_line, members};
+use crate::log::random;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,9 +29,7 @@ pub struct NewToken {
 
 /// The prefix lets people and secret scanners tell what they have found.
 pub fn generate(kind: TokenKind) -> SecretString {
-    let random = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
-        .expect("the system has randomness");
-    format!("tg_{kind}_{}", URL_SAFE_NO_PAD.encode(random.expose())).into()
+    format!("tg_{kind}_{}", URL_SAFE_NO_PAD.encode(random::<32>())).into()
 }
 
 impl Command {

@@ -1,7 +1,7 @@
 //! The signed hash chain of control events. Checking it takes only the public key, and no I/O.
 
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use ring::signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey};
 use toolgate_events::{Digest, Revision};
 
 /// The header that holds the previous event's hash, a dot, and the signature, both in base64url.

@@ -1,7 +1,7 @@
 //! The keys of one log, each derived for its own purpose from one root secret.
 
 use async_nats::{HeaderMap, HeaderName};
-use ring::{
+use aws_lc_rs::{
     hmac,
     signature::{Ed25519KeyPair, KeyPair},
 };

@@ -22,6 +22,7 @@ mod writer;
 
 use std::{fs::File, path::PathBuf, sync::Arc};
 
+pub use cipher::random;
 pub use control::Control;
 pub use error::LogError;
 pub use folder::write_private;

@@ -14,13 +14,7 @@ use super::error::Fault;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// The start of every HTTP client in the program.
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but keeps the program to one crypto library"
-)]
 pub fn http_client() -> ClientBuilder {
-    // This fails only when a provider is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().user_agent(concat!("toolgate/", env!("CARGO_PKG_VERSION")))
 }
 
