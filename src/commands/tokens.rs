@@ -37,7 +37,11 @@ impl Command {
         let member =
             new.member.or(self.actor.map(|actor| actor.member)).ok_or(CommandError::NotFound("member"))?;
         self.permit_own(member, (new.kind == TokenKind::Mcp).then_some(Permission::McpUse));
-        check(&*self.preview()?, member, &new)?;
+        let view = self.preview()?;
+        check(&view, member, &new)?;
+        // Otherwise a member could outlast the expiry that an admin gave them.
+        let issuer = self.actor.filter(|actor| !view.members[&actor.member].has(Permission::Admin));
+        let ceiling = issuer.and_then(|actor| view.tokens[&actor.token].issued.expires_at);
         let issued = TokenIssued {
             token: id,
             kind: new.kind,
@@ -45,7 +49,7 @@ impl Command {
             member,
             label: self.stage(&new.name).await?,
             project: new.project.clone(),
-            expires_at: new.expires_at,
+            expires_at: new.expires_at.into_iter().chain(ceiling).min(),
         };
         self.commit(|view| check(view, member, &new).map(|()| Some(issued.clone().into()))).await
     }

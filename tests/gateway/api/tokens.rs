@@ -44,3 +44,15 @@ async fn a_token_stops_at_its_expiry() {
     assert_eq!(scene.ended("status=denied").await["reason"], "token_expired");
     assert_eq!(scene.upstream.calls().len(), 1);
 }
+
+#[tokio::test]
+async fn a_member_cannot_issue_a_token_that_outlasts_their_own() {
+    let gateway = crate::support::gateway::TestGateway::start().await;
+    let member = gateway.admin().add_member(json!({"name": "member-1"})).await;
+    let (sooner, own) = ("2098-01-01T00:00:00Z", "2099-01-01T00:00:00Z");
+    let token = gateway.admin().issue(json!({"kind": "api", "member": member, "expires_at": own})).await;
+    for (asked, given) in [(None, own), (Some("2100-01-01T00:00:00Z"), own), (Some(sooner), sooner)] {
+        let body = json!({"kind": "mcp", "name": "agent", "expires_at": asked});
+        assert_eq!(gateway.api(&token.secret).post("/tokens", body).await.ok()["expires_at"], given);
+    }
+}
