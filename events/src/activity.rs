@@ -93,6 +93,8 @@ pub enum Cause {
     /// The upstream's answer was not an MCP reply.
     BadReply,
     ResultTooLarge,
+    /// The caller cancelled the call.
+    Cancelled,
     /// The gateway stopped while the call was open.
     Abandoned,
 }

@@ -20,7 +20,7 @@ use super::{
     reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
 use crate::{
-    catalog::{Connection, ListingStatus},
+    catalog::{Address, Connection, ListingStatus, Transport},
     commands::servers::{Acceptance, NewServer, ServerChange, find},
     http::Problem,
 };
@@ -61,7 +61,14 @@ enum Status {
 #[derive(Serialize, ToSchema)]
 struct Setup {
     /// Without its query, which can hold a secret. An auditor sees only its origin.
-    url: String,
+    url: Option<String>,
+    transport: Option<Transport>,
+    /// For admins only, and without its arguments, which can hold a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    /// The names of the command's variables, for admins only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    env: Option<Vec<String>>,
     auth: AuthSummary,
     #[schema(value_type = ScopeSchema)]
     projects: Scope<ProjectName>,
@@ -97,7 +104,7 @@ async fn list_servers(viewer: Viewer) -> Listed<Revised<Server>> {
 #[utoipa::path(post, path = "/servers", tag = "servers", request_body = NewServer, responses((status = CREATED, body = Revised<Server>)))]
 async fn add_server(Admin(admin): Admin, Body(new): Body<NewServer>) -> Created<Server> {
     let (name, began) = (new.name.clone(), Instant::now());
-    let view = admin.command().add_server(new, admin.gateway.settings.allow_insecure_mcp).await?;
+    let view = admin.command().add_server(new, admin.gateway.settings.permitted()).await?;
     created(describe_once_listed(&admin, find(&view, &name)?, began).await?)
 }
 
@@ -115,8 +122,7 @@ async fn update_server(
     Body(change): Body<ServerChange>,
 ) -> Reply<Server> {
     let (old_connection, began) = (find(&admin.view, &name)?.config.connection, Instant::now());
-    let view =
-        admin.command().update_server(&name, change, admin.gateway.settings.allow_insecure_mcp).await?;
+    let view = admin.command().update_server(&name, change, admin.gateway.settings.permitted()).await?;
     match find(&view, &name)? {
         server if server.config.connection == old_connection => describe(&admin, server).await,
         server => describe_once_listed(&admin, server, began).await,
@@ -199,12 +205,16 @@ async fn describe(viewer: &Viewer, server: &Arc<control::Server>) -> Reply<Serve
 async fn setup(viewer: &Viewer, server: &control::Server, listing: ListingStatus) -> Result<Setup, Problem> {
     let config = server.config.clone();
     let connection = viewer.gateway.log.vault().get::<Connection>(config.connection).await?;
-    let url = connection
-        .as_ref()
-        .filter(|_| viewer.member.has(Permission::Admin))
-        .and_then(|connection| connection.url.split(['?', '#']).next());
+    let address = connection.as_ref().map(|connection| &connection.address);
+    let transport = address.map(Address::transport);
+    let shown = address.filter(|_| viewer.member.has(Permission::Admin));
+    let url = shown.and_then(|address| address.url()?.split(['?', '#']).next());
+    let program = shown.and_then(Address::program);
     Ok(Setup {
-        url: url.map_or(config.origin, Into::into),
+        url: (transport != Some(Transport::Stdio)).then(|| url.map_or(config.origin, Into::into)),
+        transport,
+        command: program.map(|program| program.command.clone()),
+        env: program.map(|program| program.env.keys().cloned().collect()),
         auth: AuthSummary { kind: config.auth },
         unlisted: config.allow.named().filter(|name| !server.tools.contains_key(*name)).cloned().collect(),
         projects: config.projects,

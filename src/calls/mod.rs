@@ -13,7 +13,11 @@ use toolgate_events::{
 };
 use toolgate_projections::{Caller, Context, ControlView, Permit, authorize};
 
-use crate::{gateway::Gateway, log::LogError, upstream::Progress};
+use crate::{
+    gateway::Gateway,
+    log::LogError,
+    upstream::{CallOptions, Progress},
+};
 
 /// One attempt to call an action. It must run to its end: see [`crate::gateway::Work::to_the_end`].
 pub struct Call<'a> {
@@ -108,7 +112,7 @@ impl Call<'_> {
             finish(Outcome::NotSent, Some(Cause::Unreachable));
             Refusal::not_sent(error)
         })?;
-        let answer = route.call(arguments, progress).await;
+        let answer = route.call(arguments, CallOptions { progress, ..CallOptions::default() }).await;
         match &answer {
             Ok(result) if result.is_error => finish(Outcome::Error, Some(Cause::ToolError)),
             Ok(_) => finish(Outcome::Ok, None),

@@ -7,11 +7,19 @@ use serde::{Deserialize, Serialize};
 use toolgate_events::control::AuthKind;
 use utoipa::ToSchema;
 
-use crate::upstream::{Endpoint, check_header, check_url};
+use super::Address;
+use crate::upstream::{Endpoint, Target, check_header, check_url};
+
+/// The kinds of address that only the operator can permit.
+#[derive(Clone, Copy)]
+pub struct Permitted {
+    pub insecure: bool,
+    pub commands: bool,
+}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Connection {
-    pub url: String,
+    pub address: Address,
     pub auth: Auth,
 }
 
@@ -41,9 +49,23 @@ impl fmt::Debug for Credential {
 
 impl Connection {
     /// The error names what is wrong, and repeats no secret.
-    pub fn endpoint(&self, allow_insecure: bool) -> Result<Endpoint, String> {
-        let url = check_url(&self.url, allow_insecure).map_err(|error| format!("url: {error}"))?;
-        Ok(Endpoint { url, headers: self.auth.headers().map_err(|error| format!("auth: {error}"))? })
+    pub fn target(&self, permitted: Permitted) -> Result<Target, String> {
+        let endpoint = |url| -> Result<Endpoint, String> {
+            let url = check_url(url, permitted.insecure).map_err(|error| format!("url: {error}"))?;
+            Ok(Endpoint { url, headers: self.auth.headers().map_err(|error| format!("auth: {error}"))? })
+        };
+        match &self.address {
+            Address::StreamableHttp(url) => endpoint(url).map(Target::Http),
+            Address::Sse(url) => endpoint(url).map(Target::Sse),
+            Address::Stdio(_) if !permitted.commands => {
+                Err("command: this gateway runs no commands; its operator can start it with --allow-commands"
+                    .into())
+            }
+            Address::Stdio(_) if self.auth.kind() != AuthKind::None => {
+                Err("auth: a command takes its credentials in env, so its auth must be none".into())
+            }
+            Address::Stdio(program) => Ok(program.check().map(|()| Target::Stdio(program.clone()))?),
+        }
     }
 }
 

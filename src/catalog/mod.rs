@@ -1,5 +1,6 @@
 //! The gateway's links to its servers: lists their tools into the log, and carries permitted calls to them.
 
+mod address;
 mod connection;
 mod listing;
 mod refresh;
@@ -7,27 +8,28 @@ mod schemas;
 
 use std::{sync::Arc, time::Duration};
 
-pub use connection::{Auth, Connection};
+pub use address::{Address, AddressFields, CommandLine, Transport};
+pub use connection::{Auth, Connection, Permitted};
 use dashmap::DashMap;
 pub use listing::SetAside;
 use parking_lot::Mutex;
 pub use refresh::ListingStatus;
 pub use schemas::Schemas;
 use serde_json::value::RawValue;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::time::Instant;
 use toolgate_events::SecretId;
 use toolgate_projections::{Permit, control::Server};
 
 use crate::{
     gateway::{Work, settings::Settings},
     log::{Log, LogError},
-    upstream::{Connector, Progress, ToolResult, Upstream, UpstreamError},
+    upstream::{CallOptions, Connector, Upstream, UpstreamError, UpstreamResult},
 };
 
 pub struct Catalog {
     log: Log,
     connector: Connector,
-    allow_insecure: bool,
+    permitted: Permitted,
     refresh_interval: Duration,
     /// By connection, so that a new URL or credential never meets an old session.
     links: DashMap<SecretId, Arc<Link>>,
@@ -62,7 +64,7 @@ impl Catalog {
         let catalog = Arc::new(Self {
             log,
             connector: Connector::new(settings.limits.upstream())?,
-            allow_insecure: settings.allow_insecure_mcp,
+            permitted: settings.permitted(),
             refresh_interval: settings.refresh_interval,
             links: DashMap::new(),
             schemas: Schemas::new(settings.limits.max_json_depth).into(),
@@ -103,10 +105,10 @@ impl Catalog {
             return Ok(link.clone());
         }
         let connection: Connection = self.log.vault().get(id).await?.ok_or(LinkError::Replaced)?;
-        // Checked again, since the gateway may have been restarted without permission for http://.
-        let endpoint = connection.endpoint(self.allow_insecure).map_err(LinkError::Unusable)?;
+        // Checked again, since the gateway may have been restarted without permission for http:// or commands.
+        let target = connection.target(self.permitted).map_err(LinkError::Unusable)?;
         let connect = || Link {
-            upstream: self.connector.connect(endpoint),
+            upstream: self.connector.connect(target),
             listed_at: None.into(),
             status: Mutex::default(),
         };
@@ -118,8 +120,9 @@ impl Route<'_> {
     pub async fn call(
         self,
         arguments: &RawValue,
-        progress: Option<mpsc::Sender<Progress>>,
-    ) -> Result<ToolResult, UpstreamError> {
-        self.link.upstream.call_tool(&self.permit.definition().name, arguments, progress).await
+        options: CallOptions<'_>,
+    ) -> Result<UpstreamResult, UpstreamError> {
+        let tool = self.permit.definition();
+        self.link.upstream.call_tool(&tool.name, &tool.input_schema, arguments, options).await
     }
 }

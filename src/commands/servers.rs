@@ -20,7 +20,10 @@ use toolgate_projections::{
 use utoipa::ToSchema;
 
 use super::{Command, CommandError, Committed, nullable, projects};
-use crate::catalog::{Auth, Connection};
+use crate::{
+    catalog::{AddressFields, Auth, CommandLine, Connection, Permitted, Transport},
+    upstream::Target,
+};
 
 const MAX_DESCRIPTION_CHARACTERS: usize = 2_000;
 
@@ -28,11 +31,15 @@ const MAX_DESCRIPTION_CHARACTERS: usize = 2_000;
 #[serde(deny_unknown_fields)]
 pub struct NewServer {
     pub name: ServerName,
-    url: String,
+    url: Option<String>,
     /// Helps searches, and is shown to agents.
     description: Option<String>,
-    #[expect(dead_code, reason = "there is one transport, so reading it is the check")]
     transport: Option<Transport>,
+    /// In place of `url`, if the gateway was started with `--allow-commands`.
+    command: Option<CommandLine>,
+    args: Option<Vec<String>>,
+    env: Option<BTreeMap<String, String>>,
+    cwd: Option<String>,
     auth: Option<Auth>,
     #[schema(value_type = ScopeSchema)]
     projects: Scope<ProjectName>,
@@ -49,20 +56,18 @@ pub struct ServerChange {
     url: Option<String>,
     #[serde(default, deserialize_with = "nullable")]
     description: Option<Option<String>>,
-    #[expect(dead_code, reason = "there is one transport, so reading it is the check")]
     transport: Option<Transport>,
+    /// In place of `url`, if the gateway was started with `--allow-commands`.
+    command: Option<CommandLine>,
+    args: Option<Vec<String>>,
+    env: Option<BTreeMap<String, String>>,
+    cwd: Option<String>,
     auth: Option<Auth>,
     #[schema(value_type = Option<ScopeSchema>)]
     projects: Option<Scope<ProjectName>>,
     /// Tools that stay on the list keep their pins.
     #[schema(value_type = Option<ScopeSchema>)]
     allow: Option<Scope<ToolName>>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-enum Transport {
-    StreamableHttp,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -73,9 +78,12 @@ pub struct Acceptance {
 }
 
 impl Command {
-    pub async fn add_server(mut self, new: NewServer, allow_insecure: bool) -> Committed {
-        let connection = Connection { url: new.url, auth: new.auth.unwrap_or(Auth::None {}) };
-        let origin = origin_of(&connection, allow_insecure)?;
+    pub async fn add_server(mut self, new: NewServer, permitted: Permitted) -> Committed {
+        let NewServer { transport, url, command, args, env, cwd, .. } = new;
+        let address =
+            AddressFields { transport, url, command, args, env, cwd }.resolve(None).map_err(invalid)?;
+        let connection = Connection { address, auth: new.auth.unwrap_or(Auth::None {}) };
+        let origin = origin_of(&connection, permitted)?;
         let config = ServerConfig {
             origin,
             auth: connection.auth.kind(),
@@ -98,10 +106,12 @@ impl Command {
         mut self,
         name: &str,
         change: ServerChange,
-        allow_insecure: bool,
+        permitted: Permitted,
     ) -> Committed {
         let base = find(&*self.preview()?, name)?.config.clone();
-        let reconnection = self.reconnection(&base, change.url, change.auth, allow_insecure).await?;
+        let ServerChange { transport, url, command, args, env, cwd, .. } = change;
+        let address = AddressFields { transport, url, command, args, env, cwd };
+        let reconnection = self.reconnection(&base, address, change.auth, permitted).await?;
         let description = match (change.description, base.description) {
             (Some(Some(text)), Some(id)) if text == self.recall::<String>(id).await? => None,
             (Some(text), _) => Some(self.stage_description(text).await?),
@@ -173,20 +183,20 @@ impl Command {
     async fn reconnection(
         &self,
         base: &ServerConfig,
-        url: Option<String>,
+        address: AddressFields,
         auth: Option<Auth>,
-        allow_insecure: bool,
+        permitted: Permitted,
     ) -> Result<Option<(String, Connection)>, CommandError> {
         let old: Connection = self.recall(base.connection).await?;
         let keeps_credentials = auth.is_none() && base.auth != AuthKind::None;
         let new = Connection {
-            url: url.unwrap_or_else(|| old.url.clone()),
+            address: address.resolve(Some(&old.address)).map_err(invalid)?,
             auth: auth.unwrap_or_else(|| old.auth.clone()),
         };
         if new == old {
             return Ok(None);
         }
-        let origin = origin_of(&new, allow_insecure)?;
+        let origin = origin_of(&new, permitted)?;
         if keeps_credentials && origin != base.origin {
             let why =
                 "auth: stored credentials are never sent to a new origin, so give auth again with this url";
@@ -211,7 +221,13 @@ pub fn find<'a>(view: &'a ControlView, name: &str) -> Result<&'a Arc<Server>, Co
 }
 
 /// Checks the whole connection on the way.
-fn origin_of(connection: &Connection, allow_insecure: bool) -> Result<String, CommandError> {
-    let endpoint = connection.endpoint(allow_insecure).map_err(CommandError::Invalid)?;
-    Ok(endpoint.url.origin().ascii_serialization())
+fn origin_of(connection: &Connection, permitted: Permitted) -> Result<String, CommandError> {
+    Ok(match connection.target(permitted).map_err(CommandError::Invalid)? {
+        Target::Http(endpoint) | Target::Sse(endpoint) => endpoint.url.origin().ascii_serialization(),
+        Target::Stdio(_) => "stdio".into(),
+    })
+}
+
+fn invalid(why: &str) -> CommandError {
+    CommandError::Invalid(why.into())
 }

@@ -7,7 +7,7 @@ use clap::{ArgAction, Args, builder::RangedU64ValueParser};
 use secrecy::SecretString;
 use url::Url;
 
-use crate::upstream::UpstreamLimits;
+use crate::{catalog::Permitted, upstream::UpstreamLimits};
 
 #[derive(Args, Debug)]
 pub struct Settings {
@@ -24,6 +24,9 @@ pub struct Settings {
     #[arg(long, env = "TOOLGATE_ALLOW_INSECURE_MCP", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", default_value_t = std::env::var("ALLOW_INSECURE_MCP").is_ok_and(|value| value == "true"))]
     pub allow_insecure_mcp: bool,
+    /// Permit stdio servers. Every admin can then run any command on this machine, as the gateway's user
+    #[arg(long, env = "TOOLGATE_ALLOW_COMMANDS")]
+    pub allow_commands: bool,
     /// How often each server's tools are listed again
     #[arg(long, env = "TOOLGATE_REFRESH_INTERVAL", default_value = "5m", value_parser = duration)]
     pub refresh_interval: Duration,
@@ -64,6 +67,12 @@ pub struct Limits {
     /// How long an unused session lasts
     #[arg(long, env = "TOOLGATE_CONTEXT_LIFETIME", default_value = "24h", value_parser = duration)]
     pub context_lifetime: Duration,
+}
+
+impl Settings {
+    pub fn permitted(&self) -> Permitted {
+        Permitted { insecure: self.allow_insecure_mcp, commands: self.allow_commands }
+    }
 }
 
 impl Limits {

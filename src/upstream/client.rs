@@ -6,20 +6,19 @@ use std::{
 };
 
 use anyhow::Context;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::watch,
     time::{Instant, timeout, timeout_at},
 };
 
 use super::{
-    Endpoint, Progress,
+    CallOptions, Capabilities, Target, UpstreamResult,
     error::{Fault, UpstreamError},
     http::Transport,
     keeper::Keeper,
     listing,
-    message::{self, Request},
+    message::Request,
     network::Network,
     session::next_id,
 };
@@ -54,18 +53,17 @@ impl Connector {
     }
 
     /// Nothing is sent until the upstream is first used.
-    pub fn connect(&self, endpoint: Endpoint) -> Upstream {
+    pub fn connect(&self, target: Target) -> Upstream {
+        let endpoint = match target {
+            Target::Http(endpoint) | Target::Sse(endpoint) => endpoint,
+            Target::Stdio(_) => {
+                super::Endpoint { url: "stdio:".parse().expect("a URL"), headers: Default::default() }
+            }
+        };
         let client = self.network.client_for(&endpoint.url).clone();
         let transport = Transport { client, endpoint, max_message_bytes: self.limits.max_result_bytes };
         Upstream { keeper: Keeper::new(transport, self.limits.list_timeout), limits: self.limits }
     }
-}
-
-#[derive(Debug)]
-pub struct ToolResult {
-    /// Exactly as sent, line breaks included.
-    pub result: Box<RawValue>,
-    pub is_error: bool,
 }
 
 /// One server under one credential. Dropping it stops its background work and ends its session.
@@ -96,13 +94,42 @@ impl Upstream {
         listing::all_tools(&session, self.limits).await
     }
 
-    /// Sends the call at most once. Progress that does not fit into the channel is dropped.
+    /// Sends the call at most once. `input_schema` says which arguments also travel as headers.
     pub async fn call_tool(
         &self,
         name: &str,
+        _input_schema: &RawValue,
         arguments: &RawValue,
-        progress: Option<mpsc::Sender<Progress>>,
-    ) -> Result<ToolResult, UpstreamError> {
+        options: CallOptions<'_>,
+    ) -> Result<UpstreamResult, UpstreamError> {
+        let name = json::raw(&name);
+        self.send("tools/call", &[r#""name":"#, name.get(), r#","arguments":"#, arguments.get()], options)
+            .await
+    }
+
+    /// Sends a `resources/*`, `prompts/*` or `completion/complete` request at most once.
+    /// Of the object `params`, `_meta`, `inputResponses` and `requestState` are left out: `options` decides those.
+    pub async fn request(
+        &self,
+        method: &'static str,
+        params: &RawValue,
+        options: CallOptions<'_>,
+    ) -> Result<UpstreamResult, UpstreamError> {
+        self.send(method, &[&params.get()[1..params.get().len() - 1]], options).await
+    }
+
+    /// What the server declared. This opens the session if there is none.
+    pub async fn capabilities(&self) -> Result<Capabilities, UpstreamError> {
+        Ok(self.keeper.get().await?.capabilities.get().copied().unwrap_or_default())
+    }
+
+    async fn send(
+        &self,
+        method: &str,
+        fields: &[&str],
+        options: CallOptions<'_>,
+    ) -> Result<UpstreamResult, UpstreamError> {
+        let progress = options.progress;
         let deadline = Instant::now() + self.limits.call_timeout;
         let timed_out = |_| UpstreamError::from(Fault::TimedOut(self.limits.call_timeout));
         let session = match self.keeper.live() {
@@ -114,24 +141,14 @@ impl Upstream {
         let id = next_id();
         let following = progress.map(|reader| self.keeper.inbox.follow(id, reader));
         let meta = following.as_ref().map(|_| format!(r#","_meta":{{"progressToken":{id}}}"#));
-        let (name, meta) = (json::raw(&name), meta.unwrap_or_default());
-        let params = [r#"{"name":"#, name.get(), r#","arguments":"#, arguments.get(), &meta, "}"];
-        let answer = timeout_at(deadline, session.ask(Request::new(id, "tools/call", &params))).await;
-        self.tool_result(answer.map_err(timed_out)??)
-    }
-
-    fn tool_result(&self, result: Box<RawValue>) -> Result<ToolResult, UpstreamError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Verdict {
-            is_error: Option<bool>,
-        }
+        let meta = meta.unwrap_or_default();
+        let params = [&["{"], fields, &[&meta, "}"]].concat();
+        let answer = timeout_at(deadline, session.ask(Request::new(id, method, &params))).await;
+        let result = answer.map_err(timed_out)??;
         if result.get().len() > self.limits.max_result_bytes {
             return Err(Fault::TooLarge(self.limits.max_result_bytes).into());
         }
-        let Verdict { is_error } =
-            message::fields(&result).ok_or(Fault::BadReply("the reply is not a tool's result"))?;
-        Ok(ToolResult { result, is_error: is_error.unwrap_or(false) })
+        Ok(UpstreamResult::read(result)?)
     }
 
     /// Fires when the server says that its tools changed, and when we may have missed it saying so.

@@ -3,7 +3,15 @@
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::network;
+use super::{Program, network};
+
+#[derive(Clone)]
+pub enum Target {
+    /// Streamable HTTP of either era or, failing that, HTTP+SSE.
+    Http(Endpoint),
+    Sse(Endpoint),
+    Stdio(Program),
+}
 
 #[derive(Clone)]
 pub struct Endpoint {

@@ -1,5 +1,6 @@
 //! The one MCP client. It sends a call at most once, and says whether a failed one may have run.
 
+mod call;
 mod client;
 mod endpoint;
 mod error;
@@ -9,13 +10,16 @@ mod keeper;
 mod listing;
 mod message;
 mod network;
+mod program;
 mod progress;
 mod session;
 mod watcher;
 
-pub use client::{Connector, ToolResult, Upstream, UpstreamLimits};
-pub use endpoint::{Endpoint, HeaderError, UrlError, check_header, check_url};
+pub use call::{CallOptions, Capabilities, InputRequired, Question, UpstreamResult};
+pub use client::{Connector, Upstream, UpstreamLimits};
+pub use endpoint::{Endpoint, HeaderError, Target, UrlError, check_header, check_url};
 pub use error::UpstreamError;
 pub use network::http_client;
+pub use program::Program;
 pub use progress::Progress;
 pub use toolgate_events::activity::Outcome;

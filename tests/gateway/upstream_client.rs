@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 use toolgate::upstream::{
-    Connector, Endpoint, Outcome, ToolResult, Upstream, UpstreamError, UpstreamLimits, check_header,
-    check_url,
+    CallOptions, Connector, Endpoint, Outcome, Target, Upstream, UpstreamError, UpstreamLimits,
+    UpstreamResult, check_header, check_url,
 };
 use toolgate_events::activity::Cause;
 
@@ -32,7 +32,7 @@ const LIMITS: UpstreamLimits = UpstreamLimits {
 fn connect(url: &str, limits: UpstreamLimits) -> Upstream {
     let url = check_url(&format!("{url}?key=secret"), true).unwrap();
     let headers = [check_header("Authorization", "Bearer secret").unwrap()].into_iter().collect();
-    Connector::new(limits).unwrap().connect(Endpoint { url, headers })
+    Connector::new(limits).unwrap().connect(Target::Http(Endpoint { url, headers }))
 }
 
 /// A server with one tool, `act`, and a client of it.
@@ -50,8 +50,8 @@ fn raw(json: &str) -> &RawValue {
     serde_json::from_str(json).unwrap()
 }
 
-async fn act(client: &Upstream) -> Result<ToolResult, UpstreamError> {
-    within_deadline("the call", client.call_tool("act", raw("{}"), None)).await
+async fn act(client: &Upstream) -> Result<UpstreamResult, UpstreamError> {
+    within_deadline("the call", client.call_tool("act", raw("{}"), raw("{}"), CallOptions::default())).await
 }
 
 #[track_caller]

@@ -19,7 +19,7 @@ pub enum AuthKind {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ServerConfig {
-    /// Scheme, host and port. The rest of a URL can hold a secret.
+    /// Scheme, host and port, or `stdio` for a command. The rest of a URL can hold a secret.
     pub origin: String,
     pub auth: AuthKind,
     /// The URL and credentials, in the vault. A new id is a new connection.

@@ -27,17 +27,41 @@ pub struct Fields {
     /// Send no credentials
     #[arg(long, conflicts_with_all = ["token_env", "header", "header_env"])]
     no_auth: bool,
+    /// How to reach it [default: stdio for a command, or else detected]
+    #[arg(long, value_parser = ["streamable-http", "sse", "stdio"])]
+    transport: Option<String>,
+    /// A variable for the command, as NAME=VALUE, or as NAME to read the value from this environment
+    #[arg(long, short = 'e')]
+    env: Vec<String>,
+    /// The folder in which the command runs, on the gateway's machine
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<String>,
+    /// The command of a stdio server, with its arguments
+    #[arg(last = true, conflicts_with = "url")]
+    command: Vec<String>,
 }
 
 impl Fields {
     pub fn body(self, url: Option<String>) -> anyhow::Result<Value> {
         Ok(json!({
             "url": url,
+            "transport": self.transport,
+            "command": Some(&self.command).filter(|words| !words.is_empty()),
+            "env": Some(self.env()?).filter(|env| !env.is_empty()),
+            "cwd": self.cwd,
             "auth": self.auth()?,
             "description": self.description,
             "projects": self.projects.as_deref().map(scope),
             "allow": self.allow.as_deref().map(scope),
         }))
+    }
+
+    fn env(&self) -> anyhow::Result<Map<String, Value>> {
+        let pairs = self.env.iter().map(|given| match given.split_once('=') {
+            Some((name, value)) => Ok((name.into(), value.into())),
+            None => Ok((given.clone(), variable(given)?.into())),
+        });
+        pairs.collect()
     }
 
     fn auth(&self) -> anyhow::Result<Value> {
@@ -70,5 +94,5 @@ fn scope(text: &str) -> Value {
 fn variable(name: &str) -> anyhow::Result<String> {
     std::env::var(name)
         .ok()
-        .context("--token-env and --header-env take the name of an environment variable that is set")
+        .context("--token-env, --header-env and --env take the name of an environment variable that is set")
 }

@@ -22,8 +22,9 @@ pub enum Command {
     Add {
         /// The first part of its actions' names, as in github.get_me
         name: String,
-        /// Its streamable HTTP endpoint
-        url: String,
+        /// Its endpoint. For a stdio server, end the line with -- COMMAND ARGS instead
+        #[arg(required_unless_present = "command")]
+        url: Option<String>,
         #[command(flatten)]
         fields: Fields,
     },
@@ -63,7 +64,7 @@ impl Command {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let answer = match self {
             Self::Add { name, url, fields } => {
-                let mut body = fields.body(Some(url))?;
+                let mut body = fields.body(url)?;
                 body["name"] = name.into();
                 return client.show(&client.submit(Method::POST, &["servers"], body).await?, render::added);
             }

@@ -10,6 +10,7 @@ pub fn list(servers: &Value) -> String {
         (row["tools"], row["allowed"]) =
             (json!(each(&server["tools"]).count()), json!(named(server, "allowed").len()));
         row["held"] = json!(named(server, "held").len());
+        row["url"] = server.get("command").unwrap_or(&server["url"]).clone();
         row
     });
     let otherwise = "No servers yet. Add one: toolgate server add NAME URL --projects all --allow all";
@@ -17,8 +18,22 @@ pub fn list(servers: &Value) -> String {
 }
 
 pub fn whole(server: &Value) -> String {
-    let facts =
-        details(server, &["name", "description", "url", "auth", "projects", "allow", "status", "listed_at"]);
+    let facts = details(
+        server,
+        &[
+            "name",
+            "description",
+            "transport",
+            "url",
+            "command",
+            "env",
+            "auth",
+            "projects",
+            "allow",
+            "status",
+            "listed_at",
+        ],
+    );
     format!("{facts}\n\n{}\n\n{}", table(&server["tools"], &["name", "status"], "No tools."), summary(server))
 }
 

@@ -33,6 +33,7 @@ type Answer = Result<Box<RawValue>, UpstreamError>;
 
 pub struct Session {
     pub link: Link,
+    pub capabilities: std::sync::OnceLock<super::Capabilities>,
     /// Set once the server is known to have forgotten this session.
     pub forgotten: CancellationToken,
     /// Whether tools may have changed while no stream was open to say so.
@@ -55,6 +56,8 @@ impl Session {
         #[serde(rename_all = "camelCase")]
         struct Welcome {
             protocol_version: String,
+            #[serde(default)]
+            capabilities: serde_json::Value,
         }
         let client = json!({"name": "toolgate", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"protocolVersion": VERSIONS[0], "capabilities": {}, "clientInfo": client});
@@ -62,14 +65,16 @@ impl Session {
         let (link, reply) = transport.open(body.into()).await.map_err(|refusal| explain(refusal, id))?;
         let session = Arc::new(Self {
             link,
+            capabilities: Default::default(),
             forgotten: CancellationToken::new(),
             unheard: AtomicBool::new(false),
             watched: CancellationToken::new(),
             inbox,
             answers: Arc::new(Semaphore::new(MAX_OPEN_ANSWERS)),
         });
-        let Welcome { protocol_version } = message::fields(&session.read(reply, id).await?)
+        let Welcome { protocol_version, capabilities } = message::fields(&session.read(reply, id).await?)
             .ok_or(Fault::BadReply("the answer to initialize names no MCP revision"))?;
+        session.capabilities.get_or_init(|| super::Capabilities::read(&capabilities));
         // Servers built on the first revision's types also serve this transport, with the same messages.
         let version = VERSIONS.into_iter().chain(["2024-11-05"]).find(|known| *known == protocol_version);
         session.link.agree_on(version.ok_or(Fault::BadReply(

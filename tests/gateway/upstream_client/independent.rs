@@ -58,7 +58,16 @@ async fn a_whole_session_works_with_the_rust_sdk() {
 
     assert!(client.list_tools().await.unwrap()[0].get().contains(r#""name":"act""#));
     let (mut changes, (sender, mut progress)) = (client.tool_changes(), mpsc::channel(1));
-    let reply = within_deadline("the call", client.call_tool("act", raw(r#"{"n":7}"#), Some(sender))).await;
+    let reply = within_deadline(
+        "the call",
+        client.call_tool(
+            "act",
+            raw("{}"),
+            raw(r#"{"n":7}"#),
+            CallOptions { progress: Some(sender), ..CallOptions::default() },
+        ),
+    )
+    .await;
     let result: Value = serde_json::from_str(reply.unwrap().result.get()).unwrap();
     assert_eq!(result["structuredContent"], json!({"n": 7}));
     assert!(

@@ -16,7 +16,10 @@ async fn numbers_keep_their_digits_both_ways() {
     let numbers = r#"{"id":9223372036854775807,"n":123456789012345678901234567890,"x":1.10,"y":1e999}"#;
     let name = "a \"quoted\" name";
     let server = FixtureUpstream::start([Tool::new(name)]).await;
-    let reply = connect(&server.url(), LIMITS).call_tool(name, raw(numbers), None).await.unwrap();
+    let reply = connect(&server.url(), LIMITS)
+        .call_tool(name, raw("{}"), raw(numbers), CallOptions::default())
+        .await
+        .unwrap();
     assert_eq!(server.calls()[0].arguments.as_ref().unwrap().get(), numbers);
     assert!(reply.result.get().ends_with(&format!(r#""structuredContent":{numbers}}}"#)));
 }
@@ -72,7 +75,15 @@ async fn an_oversized_reply_is_refused_before_it_is_whole() {
 async fn progress_arrives_under_the_clients_token() {
     let (server, client) = acting(Behaviour::Progress(2)).await;
     let (sender, mut progress) = mpsc::channel(8);
-    client.call_tool("act", raw("{}"), Some(sender)).await.unwrap();
+    client
+        .call_tool(
+            "act",
+            raw("{}"),
+            raw("{}"),
+            CallOptions { progress: Some(sender), ..CallOptions::default() },
+        )
+        .await
+        .unwrap();
     for step in 1..=2 {
         let expected = format!(r#"{{"progress":{step},"progressToken":"mine","total":2.0}}"#);
         assert_eq!(progress.recv().await.unwrap().params(raw(r#""mine""#)).get(), expected);
@@ -88,7 +99,17 @@ async fn unread_progress_neither_holds_up_a_call_nor_counts_as_its_size() {
     let (_server, client) = acting_within(Behaviour::Progress(2000), limits).await;
     let ((slow, _unread), (gone, _)) = (mpsc::channel(1), mpsc::channel(1));
     for sender in [slow, gone] {
-        within_deadline("the call", client.call_tool("act", raw("{}"), Some(sender))).await.unwrap();
+        within_deadline(
+            "the call",
+            client.call_tool(
+                "act",
+                raw("{}"),
+                raw("{}"),
+                CallOptions { progress: Some(sender), ..CallOptions::default() },
+            ),
+        )
+        .await
+        .unwrap();
     }
 }
 
@@ -131,7 +152,10 @@ async fn open_calls_do_not_wait_for_each_other_and_get_their_own_answers() {
     let (server, client) = acting(Behaviour::Echo).await;
     server.hold("act");
     let calls = join_all((0..200).map(async |n| {
-        let reply = client.call_tool("act", raw(&format!(r#"{{"n":{n}}}"#)), None).await.unwrap();
+        let reply = client
+            .call_tool("act", raw("{}"), raw(&format!(r#"{{"n":{n}}}"#)), CallOptions::default())
+            .await
+            .unwrap();
         assert!(reply.result.get().ends_with(&format!(r#"{{"n":{n}}}}}"#)));
     }));
     tokio::join!(calls, async {
