@@ -42,18 +42,12 @@ need_program() {
     have "$1" || install_package "$1" "$1"
 }
 
-# Debian starts a server's system service as it installs the package. Only the program is wanted here.
+# Debian enables and starts a server's system service as it installs the package. Only the program is wanted.
 need_server() {
-    if have "$1" || ! have systemctl; then
-        need_program "$1"
-        return
-    fi
-    local status=0
-    as_root systemctl --quiet mask "$1.service"
-    (need_program "$1") || status=$?
-    as_root systemctl --quiet unmask "$1.service"
-    [[ $status -eq 0 ]] || exit "$status"
-    as_root systemctl --quiet disable "$1.service"
+    have "$1" && return
+    install_package "$1" "$1"
+    if have systemctl; then as_root systemctl --quiet disable "$1.service"; fi
+    if [[ -d /run/systemd/system ]]; then as_root systemctl stop "$1.service"; fi
 }
 
 # What it takes to build and run the gateway.
