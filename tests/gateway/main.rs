@@ -15,5 +15,6 @@ mod one_gateway;
 mod privacy;
 mod rebuild;
 mod replay;
+mod sdk_clients;
 mod support;
 mod upstream_client;

@@ -64,9 +64,12 @@ impl TestGateway {
         self.process = Some(process);
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().and_then(Child::id).unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
-        let id = self.process.as_ref().and_then(Child::id).unwrap();
-        kill_process(Pid::from_raw(id.cast_signed()).unwrap(), signal).unwrap();
+        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), signal).unwrap();
     }
 
     pub async fn exited(&mut self) -> std::process::ExitStatus {

@@ -5,6 +5,7 @@ pub mod api;
 pub mod checks;
 pub mod gateway;
 pub mod nats;
+pub mod peers;
 pub mod scene;
 mod steps;
 pub mod upstream;

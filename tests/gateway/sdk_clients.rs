@@ -1,0 +1,96 @@
+//! The official SDK clients search and execute against MCP's reference server, through the gateway.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::support::{
+    gateway::TestGateway,
+    peers::{self, Everything},
+    wait::within_deadline,
+};
+
+#[tokio::test]
+async fn the_typescript_sdk_searches_and_executes() {
+    searches_and_executes(peers::node(&["typescript_client.js", "v1"])).await;
+}
+
+#[tokio::test]
+async fn the_typescript_v2_client_negotiates_searches_and_executes() {
+    searches_and_executes(peers::node(&["typescript_client.js", "v2"])).await;
+}
+
+#[tokio::test]
+async fn the_python_sdk_searches_and_executes() {
+    searches_and_executes(peers::python(&["python_client.py"])).await;
+}
+
+/// What a client printed.
+#[derive(Deserialize)]
+struct Transcript {
+    tools: Vec<String>,
+    calls: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    result: Value,
+    progress: Vec<(f64, f64)>,
+}
+
+async fn searches_and_executes(client: Command) {
+    let steps = [
+        ("echo back a string", "echo", json!({"message": "héllo \"✓\""})),
+        ("tiny logo image", "get-tiny-image", json!({})),
+        ("get structured content", "get-structured-content", json!({"location": "Chicago"})),
+        ("long running operation", "trigger-long-running-operation", json!({"duration": 0.3, "steps": 3})),
+    ];
+    let tools = steps.each_ref().map(|(_, tool, _)| *tool);
+    let actions = tools.map(|tool| format!("everything.{tool}"));
+    let (upstream, gateway) = tokio::join!(Everything::start(), TestGateway::start());
+    let server = json!({"name": "everything", "url": upstream.url, "projects": "all", "allow": tools});
+    assert_eq!(gateway.admin().post("/servers", server).await.ok()["status"], "ready");
+
+    let plan = steps.iter().zip(&actions).flat_map(|((query, _, arguments), action)| {
+        [
+            json!({"name": "search_tools", "arguments": {"query": query}}),
+            json!({"name": "execute_tool", "arguments": {"name": action, "arguments": arguments}}),
+        ]
+    });
+    let Transcript { tools: helpers, calls } = run(client, &gateway, plan.collect()).await;
+
+    assert_eq!(helpers, ["search_tools", "execute_tool", "connections"]);
+    for (search, action) in calls.iter().step_by(2).zip(&actions) {
+        let found: Value =
+            serde_json::from_str(search.result["content"][0]["text"].as_str().unwrap()).unwrap();
+        assert_eq!(found["actions"][0]["name"], *action);
+    }
+    let [_, echo, _, image, _, structured, _, long] = calls.as_slice() else { panic!("calls are missing") };
+
+    assert_eq!(echo.result["content"], json!([{"type": "text", "text": "Echo: héllo \"✓\""}]));
+
+    let block = &image.result["content"][1];
+    assert_eq!([&block["type"], &block["mimeType"]], ["image", "image/png"]);
+    let png = BASE64_STANDARD.decode(block["data"].as_str().unwrap()).unwrap();
+    assert!(png.starts_with(b"\x89PNG") && png.ends_with(b"IEND\xae\x42\x60\x82"));
+
+    let weather = json!({"temperature": 36, "conditions": "Light rain / drizzle", "humidity": 82});
+    assert_eq!(structured.result["structuredContent"], weather);
+
+    assert_eq!(long.progress, [(1.0, 3.0), (2.0, 3.0), (3.0, 3.0)]);
+    assert!(long.result["content"][0]["text"].as_str().unwrap().contains("completed"));
+
+    let activity = gateway.admin().activity("").await;
+    let rows: Vec<_> = activity.iter().rev().map(|row| json!([row["action"], row["status"]])).collect();
+    assert_eq!(rows, actions.map(|action| json!([action, "ok"])));
+}
+
+async fn run(mut client: Command, gateway: &TestGateway, calls: Value) -> Transcript {
+    let token = gateway.admin().issue(json!({"kind": "mcp"})).await.secret;
+    client.env("MCP_URL", format!("{}/mcp", gateway.url)).env("MCP_TOKEN", token);
+    let output = within_deadline("the client", client.env("MCP_CALLS", calls.to_string()).output()).await;
+    let output = output.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
