@@ -16,7 +16,7 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers");
 
 pub fn node(arguments: &[&str]) -> Command {
     installed("node_modules/.installed");
-    command(Path::new("node"), arguments)
+    command(Path::new("node"), &[&["--import", "./webcrypto.js"], arguments].concat())
 }
 
 pub fn python(arguments: &[&str]) -> Command {
