@@ -61,6 +61,7 @@ impl FromRequestParts<Arc<Gateway>> for Viewer {
         let view = gateway.view();
         let actor = auth::identify(&gateway.log, &view, &parts.headers)?;
         let member = auth::admit(&view, actor, TokenKind::Api)?.member.clone();
+        super::dry_run::refuse_unless_offered(parts)?;
         Ok(Self {
             gateway: gateway.clone(),
             view,

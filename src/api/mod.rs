@@ -1,6 +1,7 @@
 //! The HTTP API: commands and queries under `/api/v1`, and the OpenAPI document that its routes generate.
 
 mod activity;
+mod dry_run;
 mod extract;
 mod members;
 mod projects;

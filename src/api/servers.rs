@@ -16,12 +16,16 @@ use utoipa_axum::routes;
 
 use super::{
     Routes,
+    dry_run::{Mode, Outcome, Preview, Rehearsable},
     extract::{Admin, Body, Path, Viewer},
-    reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
+    reply::{Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
 use crate::{
     catalog::{Address, Connection, ListingStatus, Transport},
-    commands::servers::{Acceptance, NewServer, ServerChange, find},
+    commands::{
+        Command, CommandError, Committed,
+        servers::{Acceptance, NewServer, ServerChange, find},
+    },
     http::Problem,
 };
 
@@ -31,7 +35,7 @@ const FIRST_LISTING_WAIT: Duration = Duration::from_secs(8);
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_servers, add_server))
-        .routes(routes!(get_server, update_server, remove_server))
+        .routes(routes!(get_server, update_server, replace_server, remove_server))
         .routes(routes!(refresh_server))
         .routes(routes!(accept_definitions))
 }
@@ -101,11 +105,17 @@ async fn list_servers(viewer: Viewer) -> Listed<Revised<Server>> {
 }
 
 /// Add a server and list its tools
-#[utoipa::path(post, path = "/servers", tag = "servers", request_body = NewServer, responses((status = CREATED, body = Revised<Server>)))]
-async fn add_server(Admin(admin): Admin, Body(new): Body<NewServer>) -> Created<Server> {
-    let (name, began) = (new.name.clone(), Instant::now());
-    let view = admin.command().add_server(new, admin.gateway.settings.permitted()).await?;
-    created(describe_once_listed(&admin, find(&view, &name)?, began).await?)
+#[utoipa::path(post, path = "/servers", tag = "servers", params(Mode), request_body = NewServer, responses((status = CREATED, body = Revised<Server>), (status = OK, body = Preview)))]
+async fn add_server(
+    Rehearsable(admin, mode): Rehearsable,
+    Body(new): Body<NewServer>,
+) -> Result<Outcome<(StatusCode, Revised<Server>)>, Problem> {
+    let (name, began, permitted) = (new.name.clone(), Instant::now(), admin.gateway.settings.permitted());
+    if mode.dry_run {
+        return mode.rehearse(&admin, &name, |command| command.add_server(new, permitted)).await;
+    }
+    let view = admin.command().add_server(new, permitted).await?;
+    created(describe_once_listed(&admin, find(&view, &name)?, began).await?).map(Outcome::Done)
 }
 
 /// Read a server
@@ -115,24 +125,58 @@ async fn get_server(viewer: Viewer, Path(name): Path<String>) -> Reply<Server> {
 }
 
 /// Change a server
-#[utoipa::path(patch, path = "/servers/{name}", tag = "servers", request_body = ServerChange, responses((status = OK, body = Revised<Server>)))]
+#[utoipa::path(patch, path = "/servers/{name}", tag = "servers", params(Mode), request_body = ServerChange, responses((status = OK, body = Revised<Server>)))]
 async fn update_server(
-    Admin(admin): Admin,
+    Rehearsable(admin, mode): Rehearsable,
     Path(name): Path<String>,
     Body(change): Body<ServerChange>,
-) -> Reply<Server> {
-    let (old_connection, began) = (find(&admin.view, &name)?.config.connection, Instant::now());
-    let view = admin.command().update_server(&name, change, admin.gateway.settings.permitted()).await?;
-    match find(&view, &name)? {
-        server if server.config.connection == old_connection => describe(&admin, server).await,
-        server => describe_once_listed(&admin, server, began).await,
+) -> Result<Outcome<Revised<Server>>, Problem> {
+    let permitted = admin.gateway.settings.permitted();
+    change_server(&admin, mode, &name, |command| command.update_server(&name, change, permitted)).await
+}
+
+/// Replace a server's settings, putting those that are left out back to their defaults
+#[utoipa::path(put, path = "/servers/{name}", tag = "servers", params(Mode), request_body = NewServer, responses((status = OK, body = Revised<Server>)))]
+async fn replace_server(
+    Rehearsable(admin, mode): Rehearsable,
+    Path(name): Path<String>,
+    Body(new): Body<NewServer>,
+) -> Result<Outcome<Revised<Server>>, Problem> {
+    if *new.name != *name {
+        return Err(CommandError::Invalid("name: a server cannot be renamed".into()).into());
     }
+    let permitted = admin.gateway.settings.permitted();
+    change_server(&admin, mode, &name, |command| command.replace_server(new, permitted)).await
+}
+
+async fn change_server<F: Future<Output = Committed>>(
+    admin: &Viewer,
+    mode: Mode,
+    name: &str,
+    run: impl FnOnce(Command) -> F,
+) -> Result<Outcome<Revised<Server>>, Problem> {
+    if mode.dry_run {
+        return mode.rehearse(admin, name, run).await;
+    }
+    let (old_connection, began) = (find(&admin.view, name)?.config.connection, Instant::now());
+    let view = run(admin.command()).await?;
+    let reply = match find(&view, name)? {
+        server if server.config.connection == old_connection => describe(admin, server).await,
+        server => describe_once_listed(admin, server, began).await,
+    };
+    reply.map(Outcome::Done)
 }
 
 /// Remove a server and erase its credentials
-#[utoipa::path(delete, path = "/servers/{name}", tag = "servers", responses((status = OK, body = Revised<Removed>)))]
-async fn remove_server(Admin(admin): Admin, Path(name): Path<String>) -> Reply<Removed> {
-    removed(&*admin.command().remove_server(&name).await?)
+#[utoipa::path(delete, path = "/servers/{name}", tag = "servers", params(Mode), responses((status = OK, body = Revised<Removed>)))]
+async fn remove_server(
+    Rehearsable(admin, mode): Rehearsable,
+    Path(name): Path<String>,
+) -> Result<Outcome<Revised<Removed>>, Problem> {
+    if mode.dry_run {
+        return mode.rehearse(&admin, &name, |command| command.remove_server(&name)).await;
+    }
+    removed(&*admin.command().remove_server(&name).await?).map(Outcome::Done)
 }
 
 /// List a server's tools now

@@ -4,6 +4,7 @@ pub mod bootstrap;
 mod error;
 pub mod members;
 pub mod projects;
+mod rehearsal;
 pub mod retention;
 pub mod servers;
 pub mod tokens;
@@ -11,7 +12,9 @@ pub mod tokens;
 use std::sync::Arc;
 
 pub use error::CommandError;
+pub use rehearsal::Rehearsal;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use toolgate_events::{
     Actor, ControlEvent, MemberId, Revision, SecretId,
     control::{Permission, TokenKind},
@@ -24,7 +27,7 @@ use crate::log::{Log, LogError};
 /// What a command decides: its event, or `None` if things are already as asked.
 type Decision = Result<Option<ControlEvent>, CommandError>;
 /// The rules just after a command.
-type Committed = Result<Arc<ControlView>, CommandError>;
+pub type Committed = Result<Arc<ControlView>, CommandError>;
 
 /// One change that someone asks for. It takes an admin, unless the command itself says otherwise.
 pub struct Command {
@@ -34,6 +37,9 @@ pub struct Command {
     needs: Option<Permission>,
     precondition: Precondition,
     staged: Vec<SecretId>,
+    /// Vault entries that `stage` gives again for an equal value.
+    reusable: Vec<(SecretId, Value)>,
+    rehearsal: Option<Rehearsal>,
 }
 
 /// The revision at which the caller last saw what they are changing, if they gave one.
@@ -42,7 +48,20 @@ pub struct Precondition(pub Option<Revision>);
 
 impl Command {
     pub fn new(log: Log, actor: Option<Actor>, precondition: Precondition) -> Self {
-        Self { log, actor, needs: Some(Permission::Admin), precondition, staged: Vec::new() }
+        Self {
+            log,
+            actor,
+            needs: Some(Permission::Admin),
+            precondition,
+            staged: Vec::new(),
+            reusable: Vec::new(),
+            rehearsal: None,
+        }
+    }
+
+    /// Makes this a dry run: its event and its vault entries go to `rehearsal`, and nothing is stored.
+    pub fn rehearsed(self, rehearsal: &Rehearsal) -> Self {
+        Self { rehearsal: Some(rehearsal.clone()), ..self }
     }
 
     /// Lets members do this for themselves, if they have `permission`.
@@ -54,7 +73,14 @@ impl Command {
 
     /// Puts a value in the vault for the event to refer to. It is erased again if the command is refused.
     async fn stage(&mut self, value: &(impl Serialize + Sync)) -> Result<SecretId, CommandError> {
-        let id = self.log.vault().put(value).await?;
+        let value = serde_json::json!(value);
+        if let Some((id, _)) = self.reusable.iter().find(|(_, stored)| *stored == value) {
+            return Ok(*id);
+        }
+        if let Some(rehearsal) = &self.rehearsal {
+            return Ok(rehearsal.stage(value));
+        }
+        let id = self.log.vault().put(&value).await?;
         self.staged.push(id);
         Ok(id)
     }
@@ -66,11 +92,11 @@ impl Command {
 
     /// The actor's right is checked on the very view that is decided on, so a demotion cannot be outrun.
     async fn commit(self, decide: impl Fn(&ControlView) -> Decision + Send + Sync) -> Committed {
-        let outcome = self
-            .log
-            .control()
-            .commit(self.actor, |view| self.check_right(view).and_then(|()| decide(view)))
-            .await;
+        let decide = |view: &ControlView| self.check_right(view).and_then(|()| decide(view));
+        if let Some(rehearsal) = &self.rehearsal {
+            return rehearsal.commit(self.actor, decide);
+        }
+        let outcome = self.log.control().commit(self.actor, decide).await;
         if outcome.as_ref().is_err_and(|error| {
             !matches!(error, CommandError::Log(LogError::Uncertain(_) | LogError::Fatal(_)))
         }) {
@@ -95,7 +121,7 @@ impl Command {
 
     /// The rules now, if the actor may go on: for the work that comes before deciding.
     fn preview(&self) -> Committed {
-        let view = self.log.control().view();
+        let view = self.rehearsal.as_ref().map_or_else(|| self.log.control().view(), Rehearsal::view);
         self.check_right(&view).map(|()| view)
     }
 }

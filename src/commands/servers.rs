@@ -15,7 +15,7 @@ use toolgate_events::{
 };
 use toolgate_projections::{
     ControlView,
-    control::{Server, Standing},
+    control::{Server, Standing, secrets},
 };
 use utoipa::ToSchema;
 
@@ -78,26 +78,56 @@ pub struct Acceptance {
 }
 
 impl Command {
-    pub async fn add_server(mut self, new: NewServer, permitted: Permitted) -> Committed {
+    async fn configure(
+        &mut self,
+        new: NewServer,
+        permitted: Permitted,
+    ) -> Result<ServerConfig, CommandError> {
         let NewServer { transport, url, command, args, env, cwd, .. } = new;
         let address =
             AddressFields { transport, url, command, args, env, cwd }.resolve(None).map_err(invalid)?;
         let connection = Connection { address, auth: new.auth.unwrap_or(Auth::None {}) };
         let origin = origin_of(&connection, permitted)?;
-        let config = ServerConfig {
+        Ok(ServerConfig {
             origin,
             auth: connection.auth.kind(),
             description: self.stage_description(new.description).await?,
             connection: self.stage(&connection).await?,
             projects: new.projects,
             allow: new.allow,
-        };
+        })
+    }
+
+    pub async fn add_server(mut self, new: NewServer, permitted: Permitted) -> Committed {
+        let name = new.name.clone();
+        let config = self.configure(new, permitted).await?;
         self.commit(|view| {
-            if view.servers.contains_key(&new.name) {
-                return Err(CommandError::Exists(format!("the server {}", new.name)));
+            if view.servers.contains_key(&name) {
+                return Err(CommandError::Exists(format!("the server {name}")));
             }
             config.projects.named().try_for_each(|project| projects::check_exists(view, project))?;
-            Ok(Some(ServerAdded { server: new.name.clone(), config: config.clone() }.into()))
+            Ok(Some(ServerAdded { server: name.clone(), config: config.clone() }.into()))
+        })
+        .await
+    }
+
+    /// Unlike an update, this puts what is left out back to its default.
+    pub async fn replace_server(mut self, new: NewServer, permitted: Permitted) -> Committed {
+        let (name, precondition) = (new.name.clone(), self.precondition);
+        let base = find(&*self.preview()?, &name)?.config.clone();
+        for id in secrets(&base) {
+            self.reusable.push((id, self.recall(id).await?));
+        }
+        let config = self.configure(new, permitted).await?;
+        self.commit(|view| {
+            let server = find(view, &name)?;
+            precondition.check(view, server.revision)?;
+            if server.config != base {
+                return Err(CommandError::Raced);
+            }
+            config.projects.named().try_for_each(|project| projects::check_exists(view, project))?;
+            Ok((config != base)
+                .then(|| ServerUpdated { server: name.clone(), config: config.clone() }.into()))
         })
         .await
     }

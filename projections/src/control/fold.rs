@@ -154,7 +154,8 @@ fn revoke(token: &mut Token, revision: Revision) -> Option<SecretId> {
     (!mem::replace(&mut token.revoked, true)).then_some(token.issued.label)
 }
 
-fn secrets(config: &ServerConfig) -> impl Iterator<Item = SecretId> {
+/// The vault entries that a server holds.
+pub fn secrets(config: &ServerConfig) -> impl Iterator<Item = SecretId> {
     config.description.into_iter().chain([config.connection])
 }
 

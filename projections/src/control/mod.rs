@@ -7,7 +7,7 @@ mod server;
 use std::{collections::BTreeSet, sync::Arc};
 
 pub use definition::Definition;
-pub use fold::FoldError;
+pub use fold::{FoldError, secrets};
 use imbl::{HashMap, OrdMap};
 pub use server::{Server, Standing, Tool};
 use toolgate_events::{

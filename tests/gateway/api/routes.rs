@@ -26,6 +26,7 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("POST /servers", [403, 403, 201]),
     ("GET /servers/{name}", [404, 200, 200]),
     ("GET /servers/{name}/tools", [404, 200, 200]),
+    ("PUT /servers/{name}", [403, 403, 200]),
     ("PATCH /servers/{name}", [403, 403, 200]),
     ("POST /servers/{name}/refresh", [403, 403, 200]),
     ("POST /servers/{name}/accept", [403, 403, 200]),
@@ -78,6 +79,9 @@ async fn every_route_answers_every_role_as_the_grid_says() {
             "PATCH /settings" => json!({"retention_days": 30}),
             "POST /projects" | "POST /members" | "PATCH /members/{id}" => json!({"name": "new"}),
             "POST /servers" => json!({"name": "new", "url": scene.upstream.url(), "projects": "all"}),
+            "PUT /servers/{name}" => {
+                json!({"name": "fixture", "url": scene.upstream.url(), "projects": ["fixture"], "allow": "all"})
+            }
             "PATCH /servers/{name}" => json!({"description": "new"}),
             "POST /servers/{name}/accept" => json!({"tools": {}}),
             "POST /tokens" => json!({"kind": "api", "name": "new", "member": other}),
