@@ -7,6 +7,7 @@ pub mod cli;
 mod commands;
 mod contexts;
 pub mod discovery;
+pub mod formats;
 mod gateway;
 mod http;
 pub mod json;

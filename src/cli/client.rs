@@ -42,6 +42,11 @@ pub struct Answer {
     pub value: Value,
 }
 
+/// The gateway's reason for refusing a request.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);
+
 impl Client {
     pub fn new(target: Target, data: &DataFolder) -> anyhow::Result<Self> {
         let from_folder =
@@ -104,9 +109,24 @@ impl Client {
         let text: Box<RawValue> = response.json().await.ok().with_context(not_ours)?;
         let value: Value = serde_json::from_str(text.get())?;
         if !status.is_success() {
-            bail!("{}", value["detail"].as_str().with_context(not_ours)?);
+            bail!(Refusal(value["detail"].as_str().with_context(not_ours)?.into()));
         }
         Ok(Answer { text, value })
+    }
+
+    /// Whether `url` is one of this gateway's own MCP endpoints.
+    pub fn serves(&self, url: &str) -> bool {
+        let Ok(url) = Url::parse(url) else { return false };
+        let same_host = url.host() == self.base.host() || is_loopback(&url) && is_loopback(&self.base);
+        let path = url.path().strip_prefix(self.base.path().trim_end_matches('/')).unwrap_or_default();
+        same_host
+            && url.port_or_known_default() == self.base.port_or_known_default()
+            && path.split('/').nth(1) == Some("mcp")
+    }
+
+    /// Prints the outcome of several requests.
+    pub fn report(&self, json: &Value, text: &str) -> anyhow::Result<()> {
+        Ok(if self.json { output::print_json(&crate::json::raw(json)) } else { output::print(text) }?)
     }
 
     /// Prints the answer as JSON if that was asked for, and otherwise as `render` puts it.

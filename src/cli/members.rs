@@ -110,6 +110,11 @@ impl Directory {
         }
     }
 
+    pub fn name_of(&self, id: &str) -> anyhow::Result<&str> {
+        let name = each(&self.0).find(|known| known["id"] == id).and_then(|known| known["name"].as_str());
+        name.ok_or_else(|| anyhow::anyhow!("no member has the id {id}"))
+    }
+
     /// The items, with names in place of the ids in `field`.
     pub fn with_names(&self, items: &Value, field: &str) -> Value {
         let names: HashMap<&Value, &Value> =

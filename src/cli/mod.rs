@@ -1,10 +1,13 @@
 //! The `toolgate` program: `serve`, and clients of the HTTP API.
 
 mod activity;
+mod apply;
 mod client;
 mod client_settings;
+mod import;
 mod members;
 mod output;
+mod preview;
 mod projects;
 mod servers;
 mod settings;
@@ -41,6 +44,10 @@ enum Command {
     Serve(Settings),
     /// Add MCP servers, and choose which of their tools are allowed
     Server(Group<servers::Command>),
+    /// Add the servers from an MCP client's settings
+    Import(Single<import::Import>),
+    /// Make projects, memberships and servers match a TOML file
+    Apply(Single<apply::Apply>),
     /// Group members into projects
     Project(Group<projects::Command>),
     /// Add members and set their roles
@@ -90,6 +97,8 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
             gateway::serve(settings, &data.path()?).await
         }
         Command::Server(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Import(Single { command, target }) => command.run(&client(target)?).await,
+        Command::Apply(Single { command, target }) => command.run(&client(target)?).await,
         Command::Project(Group { command, target }) => command.run(&client(target)?).await,
         Command::Member(Group { command, target }) => command.run(&client(target)?).await,
         Command::Token(Group { command, target }) => command.run(&client(target)?).await,

@@ -5,6 +5,7 @@
 mod api;
 mod catalog;
 mod cli;
+mod configuration;
 mod crashes;
 mod event_log;
 mod first_call;

@@ -83,7 +83,7 @@ impl Fields {
     }
 }
 
-fn scope(text: &str) -> Value {
+pub fn scope(text: &str) -> Value {
     match text.trim() {
         "all" => "all".into(),
         names => names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),

@@ -7,6 +7,7 @@ mod render;
 use anyhow::bail;
 use clap::Subcommand;
 use fields::Fields;
+pub use fields::scope;
 use reqwest::{Method, header::IF_MATCH};
 use serde_json::{Value, json};
 

@@ -29,6 +29,11 @@ impl Streams {
         self.0.get_stream(stream.name()).await.unwrap().cached_info().clone()
     }
 
+    /// Grows with every write to the vault, even one that is erased again.
+    pub async fn vault_position(&self) -> u64 {
+        self.0.get_stream("TOOLGATE_VAULT").await.unwrap().cached_info().state.last_sequence
+    }
+
     pub async fn messages(&self, stream: Stream) -> Vec<StreamMessage> {
         let stream = self.0.get_stream(stream.name()).await.unwrap();
         let mut messages = Vec::new();
