@@ -111,6 +111,8 @@ pub enum Denial {
     PermissionMissing,
     UnknownAction,
     NoProjectAccess,
+    /// The server is personal, and the member has no working account there.
+    AccountMissing,
     ActionNotAllowed,
     /// The upstream changed a pinned definition, and no admin has accepted the change.
     DefinitionHeld,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use toolgate_events::{
-    ProjectName, Revision, Timestamp, TokenId,
+    MemberId, ProjectName, Revision, Timestamp, TokenId,
     activity::Denial,
     control::{Permission, Scope, TokenKind},
 };
 
-use crate::control::{ControlView, Definition, Member, Server, Standing, Tool};
+use crate::control::{Account, ControlView, Definition, Listing, Member, Server, Standing, Tool};
 
 /// A member, narrowed to one project if their token is.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +21,8 @@ pub struct Caller<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Reach<'a> {
     server: &'a Arc<Server>,
+    member: MemberId,
+    account: Option<&'a Account>,
     project: Option<&'a ProjectName>,
 }
 
@@ -39,8 +41,8 @@ pub fn authorize<'a>(
     at: Timestamp,
 ) -> Result<Permit<'a>, Denial> {
     let caller = Caller::holding(view, token, TokenKind::Mcp, at)?;
-    let (server, tool) = view.action(action).ok_or(Denial::UnknownAction)?;
-    caller.reach(server)?.permit(tool)
+    let (server, tool) = action.split_once('.').ok_or(Denial::UnknownAction)?;
+    caller.reach(view.servers.get(server).ok_or(Denial::UnknownAction)?)?.find(tool)
 }
 
 impl<'a> Caller<'a> {
@@ -78,7 +80,8 @@ impl<'a> Caller<'a> {
                 Some(projects.intersection(joined).next().ok_or(Denial::NoProjectAccess)?)
             }
         };
-        Ok(Reach { server, project })
+        let member = self.member.id;
+        Ok(Reach { server, member, account: server.accounts.get(&member), project })
     }
 
     /// The servers that are open to this caller, by name.
@@ -97,9 +100,41 @@ impl<'a> Reach<'a> {
         self.project
     }
 
+    pub fn member(self) -> MemberId {
+        self.member
+    }
+
+    /// The caller's own account at a personal server, working or not.
+    pub fn account(self) -> Option<&'a Account> {
+        self.account
+    }
+
+    /// Whether the server offers the caller nothing until they connect, or reconnect, their account.
+    pub fn needs_account(self) -> bool {
+        self.server.is_personal() && self.account.is_none_or(|account| account.credential.is_none())
+    }
+
+    /// The tools that the caller's credential is offered, allowed or not.
+    pub fn listing(self) -> &'a Listing {
+        static NOTHING: Listing = Listing::EMPTY;
+        if !self.server.is_personal() {
+            return &self.server.tools;
+        }
+        let working = self.account.filter(|account| account.credential.is_some());
+        working.and_then(|account| self.server.listing_of(account)).unwrap_or(&NOTHING)
+    }
+
+    /// The permit for one tool. Without an account the answer is the same for every name.
+    pub fn find(self, tool: &str) -> Result<Permit<'a>, Denial> {
+        if self.needs_account() {
+            return Err(Denial::AccountMissing);
+        }
+        self.permit(self.listing().get(tool).ok_or(Denial::UnknownAction)?)
+    }
+
     /// Every action on this server that the caller may call, by name.
     pub fn permits(self) -> impl Iterator<Item = Permit<'a>> {
-        self.server.tools.values().filter_map(move |tool| self.permit(tool).ok())
+        self.listing().values().filter_map(move |tool| self.permit(tool).ok())
     }
 
     fn permit(self, tool: &'a Tool) -> Result<Permit<'a>, Denial> {
@@ -112,6 +147,10 @@ impl<'a> Reach<'a> {
 }
 
 impl<'a> Permit<'a> {
+    pub fn reach(self) -> Reach<'a> {
+        self.reach
+    }
+
     pub fn server(self) -> &'a Arc<Server> {
         self.reach.server
     }
@@ -131,6 +170,7 @@ impl<'a> Permit<'a> {
 
     /// The earliest revision whose selections of this action still hold.
     pub fn since(self) -> Revision {
-        self.tool.since
+        let of_account = self.reach.account.map_or(0, |account| account.since(&self.definition().name));
+        self.tool.since.max(of_account)
     }
 }

@@ -212,7 +212,7 @@ pub(super) fn visible_tools<'a>(
         return Ok(server.tools.values().collect());
     }
     let reach = viewer.caller().reach(server).map_err(|_| Problem::not_found("server"))?;
-    Ok(reach.permits().map(|permit| &server.tools[&permit.definition().name]).collect())
+    Ok(reach.permits().map(|permit| &reach.listing()[&permit.definition().name]).collect())
 }
 
 async fn describe_once_listed(

@@ -13,7 +13,10 @@ use super::{
     extract::{Body, Path, Viewer},
     reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
-use crate::commands::tokens::{NewToken, generate};
+use crate::commands::{
+    CommandError,
+    tokens::{NewToken, generate},
+};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_tokens, issue_token)).routes(routes!(revoke_token))
@@ -57,6 +60,11 @@ async fn issue_token(viewer: Viewer, Body(new): Body<NewToken>) -> Created<Issue
     let path = match new.kind {
         TokenKind::Mcp => "/mcp",
         TokenKind::Api => "/api/v1",
+        TokenKind::Browser | TokenKind::SignIn => {
+            return Err(
+                CommandError::Invalid("kind: a browser signs in by a link from POST /login".into()).into()
+            );
+        }
     };
     let view = viewer.command().issue_token(id, &secret, new).await?;
     let Revised { value: details, revision } = describe(&viewer, &view.tokens[&id]).await?;

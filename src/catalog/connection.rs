@@ -34,12 +34,29 @@ pub enum Auth {
         #[serde(default)]
         headers: BTreeMap<String, Credential>,
     },
+    /// Each member connects their own account, by OAuth or with a token.
+    Personal(Personal),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Personal {
+    /// An OAuth app that was registered by hand. Without one, the gateway registers itself where it can.
+    pub client_id: Option<String>,
+    pub client_secret: Option<Credential>,
+    /// Replaces the scopes that the preset or the server asks for.
+    pub scopes: Option<Vec<String>>,
+    /// The header that takes a pasted token as it is, for a server that does not read `Authorization`.
+    pub token_header: Option<String>,
+    /// Sent for every member, beside their credential.
+    #[serde(default)]
+    pub headers: BTreeMap<String, Credential>,
 }
 
 /// Text that is sent to one server and shown to nobody.
 #[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(transparent)]
-pub struct Credential(String);
+pub struct Credential(pub String);
 
 impl fmt::Debug for Credential {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -74,12 +91,17 @@ impl Auth {
         match self {
             Self::None {} => AuthKind::None,
             Self::Shared { .. } => AuthKind::Shared,
+            Self::Personal(_) => AuthKind::Personal,
         }
     }
 
     fn headers(&self) -> anyhow::Result<HeaderMap> {
         let mut checked = HeaderMap::new();
-        let Self::Shared { token, headers } = self else { return Ok(checked) };
+        let (token, headers) = match self {
+            Self::None {} => return Ok(checked),
+            Self::Shared { token, headers } => (token, headers),
+            Self::Personal(personal) => (&None, &personal.headers),
+        };
         // A pasted token often brings its line ending along.
         let token = token.as_ref().map(|token| token.0.trim());
         anyhow::ensure!(token != Some(""), "the token is empty");
@@ -90,7 +112,33 @@ impl Auth {
             value.set_sensitive(true);
             anyhow::ensure!(checked.try_insert(&name, value)?.is_none(), "the header {name} is given twice");
         }
-        anyhow::ensure!(!checked.is_empty(), "shared needs a token or headers");
+        match self {
+            Self::Personal(personal) => personal.check(&checked)?,
+            _ => anyhow::ensure!(!checked.is_empty(), "shared needs a token or headers"),
+        }
         Ok(checked)
+    }
+}
+
+impl Personal {
+    fn check(&self, headers: &HeaderMap) -> anyhow::Result<()> {
+        for name in self.token_header.as_deref().into_iter().chain(["authorization"]) {
+            let (name, _) = check_header(name, "")?;
+            anyhow::ensure!(
+                !headers.contains_key(&name),
+                "the header {name} carries each member's own credential"
+            );
+        }
+        anyhow::ensure!(
+            self.client_id.is_some() || self.client_secret.is_none(),
+            "client_secret needs client_id"
+        );
+        let secret = self.client_secret.as_ref().map(|secret| &secret.0);
+        let mut words = self.client_id.iter().chain(secret).chain(self.scopes.iter().flatten());
+        anyhow::ensure!(
+            words.all(|word| !word.is_empty() && !word.contains(char::is_whitespace)),
+            "client_id, client_secret and each of the scopes must be one word"
+        );
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod address;
 mod connection;
 mod listing;
+mod presets;
 mod refresh;
 mod schemas;
 
@@ -13,6 +14,7 @@ pub use connection::{Auth, Connection, Permitted};
 use dashmap::DashMap;
 pub use listing::SetAside;
 use parking_lot::Mutex;
+pub use presets::Preset;
 pub use refresh::ListingStatus;
 pub use schemas::Schemas;
 use serde_json::value::RawValue;

@@ -111,8 +111,10 @@ impl Command {
 
     fn check_right(&self, view: &ControlView) -> Result<(), CommandError> {
         let Some(actor) = self.actor else { return Ok(()) };
-        let caller =
-            Caller::holding(view, actor.token, TokenKind::Api, now()).map_err(|_| CommandError::Raced)?;
+        let holding = |kind| Caller::holding(view, actor.token, kind, now());
+        let caller = holding(TokenKind::Api)
+            .or_else(|_| holding(TokenKind::Browser))
+            .map_err(|_| CommandError::Raced)?;
         match self.needs {
             Some(permission) if !caller.member.has(permission) => Err(CommandError::Forbidden(permission)),
             _ => Ok(()),

@@ -34,8 +34,8 @@ impl Segment {
         let server = source.reach.server();
         let (server_name, about) = (terms::of_identifier(&server.name), terms::of_prose(source.description));
         let mut postings = HashMap::<String, Vec<Posting>>::new();
-        let mut documents = Vec::with_capacity(server.tools.len());
-        for (document, tool) in server.tools.values().enumerate() {
+        let mut documents = Vec::with_capacity(source.reach.listing().len());
+        for (document, tool) in source.reach.listing().values().enumerate() {
             let parameters = parameters::of(&tool.definition);
             let fields: [&Vec<String>; _] = [
                 &terms::of_identifier(&tool.definition.name),
@@ -59,7 +59,7 @@ impl Segment {
     }
 
     pub fn is_current(&self, source: &Source) -> bool {
-        let listed = source.reach.server().tools.values().map(|tool| &tool.definition.digest);
+        let listed = source.reach.listing().values().map(|tool| &tool.definition.digest);
         self.description == source.description
             && listed.eq(self.documents.iter().map(|document| &document.digest))
     }

@@ -71,7 +71,7 @@ pub struct MemberUpdated {
     pub config: MemberConfig,
 }
 
-/// Also revokes the member's tokens.
+/// Also revokes the member's tokens, and ends their accounts.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct MemberRemoved {
     pub member: MemberId,

@@ -1,10 +1,12 @@
 //! The control stream: every change to who may call what.
 
+mod accounts;
 mod members;
 mod scope;
 mod servers;
 mod tokens;
 
+pub use accounts::*;
 pub use members::*;
 pub use scope::{Scope, ScopeSchema};
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,13 @@ payload! {
         "server.added" => ServerAdded,
         "server.updated" => ServerUpdated,
         "server.removed" => ServerRemoved,
+        "server.registered" => ServerRegistered,
+        "account.connecting" => AccountConnecting,
+        "account.connected" => AccountConnected,
+        "account.refreshed" => AccountRefreshed,
+        "account.listed" => AccountListed,
+        "account.lapsed" => AccountLapsed,
+        "account.disconnected" => AccountDisconnected,
         "definitions.stored" => DefinitionsStored,
         "definitions.accepted" => DefinitionsAccepted,
         "catalog.listed" => CatalogListed,

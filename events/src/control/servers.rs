@@ -15,6 +15,8 @@ use crate::{Digest, ProjectName, SecretId, ServerName, ToolName};
 pub enum AuthKind {
     None,
     Shared,
+    /// Each member's own.
+    Personal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -40,7 +42,7 @@ pub struct ServerAdded {
     pub config: ServerConfig,
 }
 
-/// A new connection drops the listing that the old one fetched.
+/// A new connection drops the listings that the old one fetched. A new origin also ends members' accounts.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ServerUpdated {
     pub server: ServerName,

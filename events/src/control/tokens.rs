@@ -12,6 +12,10 @@ use crate::{Digest, MemberId, ProjectName, SecretId, Timestamp, TokenId};
 pub enum TokenKind {
     Mcp,
     Api,
+    /// A browser's session, which travels in a cookie.
+    Browser,
+    /// A link that is exchanged, once, for a browser's session.
+    SignIn,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, mem, sync::Arc};
 
 use imbl::OrdMap;
 use toolgate_events::{
-    ControlEvent, Digest, MemberId, ProjectName, Recorded, Revision, SecretId,
-    control::{Scope, ServerConfig, TokenIssued},
+    ControlEvent, Digest, MemberId, ProjectName, Recorded, Revision, SecretId, ServerName,
+    control::{Scope, ServerConfig, TokenIssued, TokenKind},
 };
 
-use super::{ControlView, Definition, Member, Project, Server, Token};
+use super::{Attempt, ControlView, Definition, Member, Project, Server, Token};
 
 /// An event that does not fit the history before it. The projection must halt: skipping could keep access open.
 #[derive(Debug, thiserror::Error)]
@@ -44,9 +44,15 @@ impl ControlView {
                 self.members.insert(member.id, member.into());
             }
             ControlEvent::MemberUpdated(updated) => {
-                let profile = updated.config.profile;
+                let (profile, disabled) = (updated.config.profile, updated.config.disabled);
                 let before = mem::replace(&mut self.member_mut(updated.member)?.config, updated.config);
                 released.extend((before.profile != profile).then_some(before.profile));
+                if disabled {
+                    released.extend(self.revoke_tokens(|token| {
+                        token.member == updated.member
+                            && matches!(token.kind, TokenKind::Browser | TokenKind::SignIn)
+                    })?);
+                }
             }
             ControlEvent::MemberRemoved(removed) => {
                 for project in self.member_mut(removed.member)?.projects.clone() {
@@ -54,6 +60,11 @@ impl ControlView {
                 }
                 released.extend(self.members.remove(&removed.member).map(|member| member.config.profile));
                 released.extend(self.revoke_tokens(|token| token.member == removed.member)?);
+                for name in keys_where(&self.servers, |server| server.is_personal()) {
+                    let server = entry(&mut self.servers, &name)?;
+                    released.extend(server.disconnect(removed.member, revision));
+                    server.attempts.remove(&removed.member);
+                }
             }
             ControlEvent::TokenIssued(issued) => {
                 self.token_ids.insert(issued.hash, issued.token);
@@ -72,11 +83,40 @@ impl ControlView {
                 released.extend(
                     secrets(&server.config).filter(|&id| secrets(&updated.config).all(|kept| kept != id)),
                 );
-                server.configure(updated.config, revision);
+                released.extend(server.configure(updated.config, revision));
             }
             ControlEvent::ServerRemoved(removed) => {
                 let server = self.servers.remove(&removed.server).ok_or_else(|| missing(&removed.server))?;
                 released.extend(secrets(&server.config));
+                released.extend(Arc::unwrap_or_clone(server).restart_accounts(false));
+            }
+            ControlEvent::ServerRegistered(registered) => {
+                let server = entry(&mut self.servers, &registered.server)?;
+                released.extend(server.registration.replace(registered.registration));
+            }
+            ControlEvent::AccountConnecting(began) => {
+                let attempt = Attempt { revision, flow: Some(began.flow) };
+                released.extend(entry(&mut self.servers, &began.server)?.attempt(began.member, attempt));
+            }
+            ControlEvent::AccountConnected(connected) => {
+                let server = entry(&mut self.servers, &connected.server)?;
+                released = server.connect(connected.member, connected.credential, revision);
+            }
+            ControlEvent::AccountRefreshed(new) => {
+                released.extend(self.credential_of(&new.server, new.member)?.replace(new.credential));
+            }
+            ControlEvent::AccountLapsed(lapsed) => {
+                released.extend(self.credential_of(&lapsed.server, lapsed.member)?.take());
+            }
+            ControlEvent::AccountListed(listed) => {
+                let definitions = self.stored(&listed.definitions)?;
+                let server = entry(&mut self.servers, &listed.server)?;
+                server
+                    .list_for(listed.member, definitions, revision)
+                    .ok_or_else(|| missing(&listed.member))?;
+            }
+            ControlEvent::AccountDisconnected(ended) => {
+                released = entry(&mut self.servers, &ended.server)?.disconnect(ended.member, revision);
             }
             ControlEvent::DefinitionsStored(stored) => {
                 for raw in stored.definitions {
@@ -138,6 +178,15 @@ impl ControlView {
     ) -> Result<&mut BTreeSet<ProjectName>, FoldError> {
         self.projects.get_mut(project).ok_or_else(|| missing(project))?.revision = self.revision;
         Ok(&mut self.member_mut(member)?.projects)
+    }
+
+    fn credential_of(
+        &mut self,
+        server: &ServerName,
+        member: MemberId,
+    ) -> Result<&mut Option<SecretId>, FoldError> {
+        let account = entry(&mut self.servers, server)?.accounts.get_mut(&member);
+        Ok(&mut account.ok_or_else(|| missing(&member))?.credential)
     }
 
     fn stored(&self, digests: &BTreeSet<Digest>) -> Result<Vec<Arc<Definition>>, FoldError> {

@@ -1,15 +1,19 @@
 //! The catalog and the permissions at one revision.
 
+mod account;
 mod definition;
 mod fold;
+mod listing;
 mod server;
 
 use std::{collections::BTreeSet, sync::Arc};
 
+pub use account::{Account, Attempt};
 pub use definition::Definition;
 pub use fold::{FoldError, secrets};
 use imbl::{HashMap, OrdMap};
-pub use server::{Server, Standing, Tool};
+pub use listing::{Listing, Standing, Tool};
+pub use server::Server;
 use toolgate_events::{
     Actor, Digest, MemberId, ProjectName, Revision, ServerName, Timestamp, TokenId,
     control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, TokenIssued},
