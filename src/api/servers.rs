@@ -233,6 +233,7 @@ async fn describe(viewer: &Viewer, server: &Arc<control::Server>) -> Reply<Serve
     let status = match (&listing.error, listing.listed_at) {
         (Some(_), _) => Status::Failing,
         (None, Some(_)) => Status::Ready,
+        (None, None) if server.is_personal() => Status::Ready,
         (None, None) => Status::Listing,
     };
     let setup = if viewer.sees_all() { Some(setup(viewer, server, listing).await?) } else { None };

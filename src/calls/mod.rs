@@ -44,7 +44,10 @@ impl Call<'_> {
             .and_then(|permit| Ok((permit, context.selection(permit, time)?)))
             .map_err(|reason| {
                 self.deny(&view, reason);
-                Refusal::search_required()
+                match reason {
+                    Denial::AccountMissing => Refusal::connect_required(),
+                    _ => Refusal::search_required(),
+                }
             })?;
         gateway.catalog.schemas.check(permit.definition(), arguments).map_err(|fault| {
             self.deny(&view, Denial::InvalidArguments);

@@ -19,6 +19,12 @@ impl Refusal {
         Self { error: "search_required", message: message.into() }
     }
 
+    pub fn connect_required() -> Self {
+        let message = "This service needs the user's own account, which is not connected or needs reconnecting. \
+            Call connections with the server's name, give the user its link, then search again.";
+        Self { error: "connect_required", message: message.into() }
+    }
+
     pub fn invalid_arguments(fault: impl std::fmt::Display) -> Self {
         Self {
             error: "invalid_arguments",

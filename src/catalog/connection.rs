@@ -21,6 +21,8 @@ pub struct Permitted {
 pub struct Connection {
     pub address: Address,
     pub auth: Auth,
+    /// The preset that it was made from.
+    pub preset: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -21,8 +21,6 @@ pub struct Preset {
     pub note: Option<String>,
     pub scopes: Option<Vec<String>>,
     /// Authorization server metadata, for when the service publishes none.
-    #[serde(skip_serializing)]
-    #[schema(ignore)]
     fallback: Option<serde_json::Value>,
 }
 
@@ -32,22 +30,5 @@ impl Preset {
             let names: Vec<_> = PRESETS.iter().map(|preset| preset.name.as_str()).collect();
             format!("preset: expected one of {}", names.join(", "))
         })
-    }
-
-    /// Only for the preset's own address: the real provider's tokens must not go to any other.
-    pub fn fallback_for(&self, url: &str) -> Option<&serde_json::Value> {
-        self.fallback.as_ref().filter(|_| url == self.url)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn another_address_gets_no_fallback() {
-        let github = Preset::named("github").unwrap();
-        assert!(github.fallback_for(&github.url).is_some());
-        assert!(github.fallback_for("https://github.example/mcp/").is_none());
     }
 }

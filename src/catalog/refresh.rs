@@ -44,6 +44,9 @@ impl Catalog {
         since: Instant,
         actor: Option<Actor>,
     ) -> Result<(), RefreshError> {
+        if server.is_personal() {
+            return Ok(());
+        }
         let link = self.link(server).await?;
         let mut listed_at = link.listed_at.lock().await;
         if listed_at.is_none_or(|began| began < since) {
@@ -75,7 +78,7 @@ impl Catalog {
         loop {
             let view = self.log.control().view();
             let mut earlier = std::mem::take(&mut watchers);
-            for server in view.servers.values() {
+            for server in view.servers.values().filter(|server| !server.is_personal()) {
                 let watch =
                     || AbortOnDropHandle::new(tokio::spawn(self.clone().watch(server.clone(), started)));
                 let connection = server.config.connection;

@@ -21,7 +21,7 @@ use utoipa::ToSchema;
 
 use super::{Command, CommandError, Committed, nullable, projects};
 use crate::{
-    catalog::{AddressFields, Auth, CommandLine, Connection, Permitted, Transport},
+    catalog::{AddressFields, Auth, CommandLine, Connection, Permitted, Preset, Transport},
     upstream::Target,
 };
 
@@ -31,6 +31,8 @@ const MAX_DESCRIPTION_CHARACTERS: usize = 2_000;
 #[serde(deny_unknown_fields)]
 pub struct NewServer {
     pub name: ServerName,
+    /// One of `GET /presets`. It supplies the url, the description and personal auth, unless they are given.
+    preset: Option<String>,
     url: Option<String>,
     /// Helps searches, and is shown to agents.
     description: Option<String>,
@@ -80,13 +82,19 @@ pub struct Acceptance {
 impl Command {
     async fn configure(
         &mut self,
-        new: NewServer,
+        mut new: NewServer,
         permitted: Permitted,
     ) -> Result<ServerConfig, CommandError> {
+        if let Some(name) = &new.preset {
+            let preset = Preset::named(name).map_err(CommandError::Invalid)?;
+            new.url.get_or_insert_with(|| preset.url.clone());
+            new.description.get_or_insert_with(|| preset.description.clone());
+            new.auth.get_or_insert_with(|| Auth::Personal(Default::default()));
+        }
         let NewServer { transport, url, command, args, env, cwd, .. } = new;
         let address =
             AddressFields { transport, url, command, args, env, cwd }.resolve(None).map_err(invalid)?;
-        let connection = Connection { address, auth: new.auth.unwrap_or(Auth::None {}) };
+        let connection = Connection { address, auth: new.auth.unwrap_or(Auth::None {}), preset: new.preset };
         let origin = origin_of(&connection, permitted)?;
         Ok(ServerConfig {
             origin,
@@ -222,6 +230,7 @@ impl Command {
         let new = Connection {
             address: address.resolve(Some(&old.address)).map_err(invalid)?,
             auth: auth.unwrap_or_else(|| old.auth.clone()),
+            preset: old.preset.clone(),
         };
         if new == old {
             return Ok(None);
