@@ -13,5 +13,6 @@ mod http;
 pub mod json;
 pub mod log;
 mod mcp;
+mod tether;
 mod timeline;
 pub mod upstream;

@@ -18,6 +18,7 @@ use super::Schemas;
 use crate::{
     json,
     log::{Log, LogError},
+    upstream::check_mirrors,
 };
 
 /// The most that one definition, and one event full of them, may take: well inside NATS's default of 1 MiB.
@@ -106,6 +107,7 @@ fn vet_one(tool: &RawValue, schemas: &Schemas, view: &ControlView) -> Result<Def
     }
     let definition = Definition::parse(tool)
         .map_err(|error| format!("it is not an MCP tool: {:.300}", error.to_string()))?;
+    check_mirrors(&definition.input_schema)?;
     if !view.definitions.contains_key(&definition.digest) {
         schemas.compile(&definition)?;
     }

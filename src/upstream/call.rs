@@ -79,7 +79,7 @@ impl UpstreamResult {
             request_state: Option<&'a RawValue>,
         }
         let verdict: Verdict =
-            message::fields(&result).ok_or(Fault::BadReply("the reply is not a tool's result"))?;
+            message::fields(&result).ok_or(Fault::BadReply("the reply is not an MCP result"))?;
         let input_required = match verdict.result_type.map(RawValue::get) {
             None | Some(r#""complete""#) => None,
             Some(r#""input_required""#) => Some(InputRequired {

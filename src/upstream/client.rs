@@ -1,6 +1,8 @@
-//! What the rest of the program asks of an upstream: its tools, and calls to them.
+//! What the rest of the program asks of an upstream: its tools, calls to them, and other requests.
 
 use std::{
+    collections::BTreeMap,
+    pin::pin,
     sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
@@ -9,18 +11,19 @@ use anyhow::Context;
 use serde_json::value::RawValue;
 use tokio::{
     sync::watch,
-    time::{Instant, timeout, timeout_at},
+    time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    CallOptions, Capabilities, Target, UpstreamResult,
+    CallOptions, Capabilities, Endpoint, Outcome, Target, UpstreamResult,
     error::{Fault, UpstreamError},
     http::Transport,
     keeper::Keeper,
-    listing,
-    message::Request,
+    listing, message,
     network::Network,
-    session::next_id,
+    request::{Draft, Era, Request},
+    session::{Opener, Way},
 };
 use crate::json;
 
@@ -54,15 +57,18 @@ impl Connector {
 
     /// Nothing is sent until the upstream is first used.
     pub fn connect(&self, target: Target) -> Upstream {
-        let endpoint = match target {
-            Target::Http(endpoint) | Target::Sse(endpoint) => endpoint,
-            Target::Stdio(_) => {
-                super::Endpoint { url: "stdio:".parse().expect("a URL"), headers: Default::default() }
-            }
+        let transport = |endpoint: Endpoint| Transport {
+            client: self.network.client_for(&endpoint.url).clone(),
+            endpoint,
+            max_message_bytes: self.limits.max_result_bytes,
         };
-        let client = self.network.client_for(&endpoint.url).clone();
-        let transport = Transport { client, endpoint, max_message_bytes: self.limits.max_result_bytes };
-        Upstream { keeper: Keeper::new(transport, self.limits.list_timeout), limits: self.limits }
+        let way = match target {
+            Target::Http(endpoint) => Way::Http(transport(endpoint)),
+            Target::Sse(endpoint) => Way::Sse(transport(endpoint)),
+            Target::Stdio(program) => Way::Stdio(program),
+        };
+        let opener = Opener { way, inbox: Arc::default(), limits: self.limits, legacy: false.into() };
+        Upstream { keeper: Keeper::new(opener), limits: self.limits }
     }
 }
 
@@ -98,13 +104,14 @@ impl Upstream {
     pub async fn call_tool(
         &self,
         name: &str,
-        _input_schema: &RawValue,
+        input_schema: &RawValue,
         arguments: &RawValue,
         options: CallOptions<'_>,
     ) -> Result<UpstreamResult, UpstreamError> {
-        let name = json::raw(&name);
-        self.send("tools/call", &[r#""name":"#, name.get(), r#","arguments":"#, arguments.get()], options)
-            .await
+        let quoted = json::raw(&name);
+        let members = &[r#""name":"#, quoted.get(), r#","arguments":"#, arguments.get()];
+        let input = Some((input_schema, arguments));
+        self.send(Draft { method: "tools/call", members, name: Some(name), input }, options).await
     }
 
     /// Sends a `resources/*`, `prompts/*` or `completion/complete` request at most once.
@@ -115,36 +122,61 @@ impl Upstream {
         params: &RawValue,
         options: CallOptions<'_>,
     ) -> Result<UpstreamResult, UpstreamError> {
-        self.send(method, &[&params.get()[1..params.get().len() - 1]], options).await
+        let mut given: BTreeMap<String, &RawValue> =
+            message::fields(params).ok_or(Fault::Unsendable("the parameters are not a JSON object"))?;
+        given.retain(|name, _| !matches!(name.as_str(), "_meta" | "inputResponses" | "requestState"));
+        let name = given.get(if method == "prompts/get" { "name" } else { "uri" });
+        let name = name.and_then(|name| serde_json::from_str::<String>(name.get()).ok());
+        let object = json::raw(&given);
+        let members = &[&object.get()[1..object.get().len() - 1]];
+        self.send(Draft { method, members, name: name.as_deref(), input: None }, options).await
     }
 
     /// What the server declared. This opens the session if there is none.
     pub async fn capabilities(&self) -> Result<Capabilities, UpstreamError> {
-        Ok(self.keeper.get().await?.capabilities.get().copied().unwrap_or_default())
+        Ok(self.keeper.get().await?.capabilities())
     }
 
     async fn send(
         &self,
-        method: &str,
-        fields: &[&str],
+        draft: Draft<'_>,
         options: CallOptions<'_>,
     ) -> Result<UpstreamResult, UpstreamError> {
-        let progress = options.progress;
-        let deadline = Instant::now() + self.limits.call_timeout;
-        let timed_out = |_| UpstreamError::from(Fault::TimedOut(self.limits.call_timeout));
+        let (limit, cancel) = (self.limits.call_timeout, options.cancel);
+        let mut interruption = pin!(async move {
+            match cancel {
+                Some(cancel) if timeout(limit, cancel.cancelled()).await.is_ok() => return Fault::Cancelled,
+                Some(_) => {}
+                None => sleep(limit).await,
+            }
+            Fault::TimedOut(limit)
+        });
         let session = match self.keeper.live() {
-            Some(session) => session,
-            None => timeout_at(deadline, self.keeper.get())
-                .await
-                .map_err(|elapsed| timed_out(elapsed).before_sending())??,
+            Some(session) if !cancel.is_some_and(CancellationToken::is_cancelled) => session,
+            _ => tokio::select! {
+                biased;
+                fault = &mut interruption => return Err(UpstreamError::from(fault).before_sending()),
+                session = self.keeper.get() => session?,
+            },
         };
-        let id = next_id();
-        let following = progress.map(|reader| self.keeper.inbox.follow(id, reader));
-        let meta = following.as_ref().map(|_| format!(r#","_meta":{{"progressToken":{id}}}"#));
-        let meta = meta.unwrap_or_default();
-        let params = [&["{"], fields, &[&meta, "}"]].concat();
-        let answer = timeout_at(deadline, session.ask(Request::new(id, method, &params))).await;
-        let result = answer.map_err(timed_out)??;
+        // A legacy server would take a continuation for a new request, and act twice.
+        if session.era() == Era::Legacy && options.input_responses.or(options.request_state).is_some() {
+            return Err(Fault::Unsendable("the server has asked for no input that this could answer").into());
+        }
+        let request = Request::new(session.era(), &draft, &options);
+        let (id, open) = (request.id, self.keeper.inbox().open(request.id, options, limit));
+        let answer = tokio::select! {
+            biased;
+            answer = session.ask(request) => answer,
+            fault = interruption => {
+                session.cancel(id);
+                Err(fault.into())
+            }
+        };
+        if session.is_over() || !answer.as_ref().is_err_and(|error| error.outcome() == Outcome::Unknown) {
+            open.settle();
+        }
+        let result = answer?;
         if result.get().len() > self.limits.max_result_bytes {
             return Err(Fault::TooLarge(self.limits.max_result_bytes).into());
         }
@@ -153,13 +185,13 @@ impl Upstream {
 
     /// Fires when the server says that its tools changed, and when we may have missed it saying so.
     pub fn tool_changes(&self) -> watch::Receiver<()> {
-        self.keeper.inbox.tool_changes.subscribe()
+        self.keeper.inbox().tool_changes.subscribe()
     }
 
     /// Ends the session now, which may cut off open calls. Later calls are not sent.
     pub async fn close(&self) {
-        if let Some(ending) = self.keeper.close().and_then(|session| session.link.end()) {
-            ending.await;
+        if let Some(session) = self.keeper.close() {
+            session.end().await;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What went wrong, in our own words, and whether the action may have run.
 
-use std::{fmt, time::Duration};
+use std::{fmt, process::ExitStatus, time::Duration};
 
 use serde_json::value::RawValue;
 use toolgate_events::activity::{Cause, Outcome};
@@ -63,7 +63,7 @@ pub enum Fault {
     CredentialRefused(u16),
     #[error("the server no longer knows the session; a new one is being opened")]
     SessionForgotten,
-    #[error("the server answered HTTP {0}; check that the URL is its streamable HTTP endpoint")]
+    #[error("the server answered HTTP {0}; check that the URL is its MCP endpoint")]
     WrongEndpoint(u16),
     #[error("the server turned the request away (HTTP {0})")]
     TurnedAway(u16),
@@ -77,6 +77,14 @@ pub enum Fault {
     Rpc(i64),
     #[error("the connection was lost before the reply was complete")]
     ConnectionLost,
+    #[error("the command ended ({0}); run it by hand to see what it writes to standard error")]
+    Exited(ExitStatus),
+    #[error("the server's event stream names an endpoint on another origin, where the gateway sends nothing")]
+    ForeignEndpoint,
+    #[error("{0}")]
+    Unsendable(&'static str),
+    #[error("the caller cancelled the request")]
+    Cancelled,
     #[error("the server did not answer within {}", humantime::format_duration(*.0))]
     TimedOut(Duration),
     #[error("{0}")]
@@ -88,17 +96,29 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether a request in another era's form would fare no better.
+    pub fn bars_every_era(self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(_) | Self::LinkLocal | Self::CredentialRefused(_) | Self::TurnedAway(429)
+        )
+    }
+
     fn verdict(self) -> (Outcome, Cause) {
         use Outcome::{Error, NotSent, Unknown};
         match self {
-            Self::Unreachable(_) | Self::LinkLocal | Self::Closed => (NotSent, Cause::Unreachable),
+            Self::Unreachable(_) | Self::LinkLocal | Self::ForeignEndpoint | Self::Closed => {
+                (NotSent, Cause::Unreachable)
+            }
             Self::CredentialRefused(_) => (NotSent, Cause::CredentialRefused),
             Self::SessionForgotten => (NotSent, Cause::SessionRefused),
-            Self::WrongEndpoint(_) | Self::TurnedAway(_) | Self::Redirected(301 | 307 | 308) => {
-                (NotSent, Cause::RequestRefused)
-            }
+            Self::WrongEndpoint(_)
+            | Self::TurnedAway(_)
+            | Self::Unsendable(_)
+            | Self::Redirected(301 | 307 | 308) => (NotSent, Cause::RequestRefused),
             Self::Rpc(_) => (Error, Cause::RpcError),
-            Self::ConnectionLost => (Unknown, Cause::ConnectionLost),
+            Self::ConnectionLost | Self::Exited(_) => (Unknown, Cause::ConnectionLost),
+            Self::Cancelled => (Unknown, Cause::Cancelled),
             Self::TimedOut(_) => (Unknown, Cause::TimedOut),
             // A 302 or 303 is also how some servers answer a POST that they have carried out.
             Self::Redirected(_) | Self::Status(_) | Self::BadReply(_) => (Unknown, Cause::BadReply),

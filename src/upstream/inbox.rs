@@ -1,17 +1,47 @@
-//! Passes a server's notifications to whoever waits for them, whichever stream they came on.
+//! Passes a server's notifications and questions to whoever they are meant for, whichever stream they came on.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
-use tokio::sync::{mpsc, watch};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::Instant,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Progress;
+use super::{CallOptions, Progress, Question, message};
 
 #[derive(Default)]
 pub struct Inbox {
     pub tool_changes: watch::Sender<()>,
-    progress: Mutex<HashMap<u64, mpsc::Sender<Progress>>>,
+    /// Callers' open requests. Most have no listener, and so take no lock.
+    open: AtomicUsize,
+    listeners: Mutex<HashMap<u64, Listener>>,
+    /// Until then, the server may still be at work on a request that we gave up.
+    in_doubt_until: Mutex<Option<Instant>>,
+}
+
+struct Listener {
+    progress: Option<mpsc::Sender<Progress>>,
+    questions: Option<Askable>,
+}
+
+struct Askable {
+    channel: mpsc::Sender<Question>,
+    declared: Box<RawValue>,
+    over: DropGuard,
+}
+
+/// A question that has reached its caller.
+pub struct Asked {
+    pub answer: oneshot::Receiver<Result<Box<RawValue>, Box<RawValue>>>,
+    pub call_over: CancellationToken,
 }
 
 impl Inbox {
@@ -20,7 +50,7 @@ impl Inbox {
             "notifications/tools/list_changed" => self.tools_changed(),
             "notifications/progress" => {
                 if let Some((call, progress)) = params.and_then(Progress::parse)
-                    && let Some(reader) = self.progress.lock().get(&call)
+                    && let Some(Listener { progress: Some(reader), .. }) = self.listeners.lock().get(&call)
                 {
                     // A reader that has fallen behind misses a step, and the call goes on.
                     let _ = reader.try_send(progress);
@@ -30,24 +60,79 @@ impl Inbox {
         }
     }
 
+    /// Hands a question to the caller of `call` or, if its stream names no call, to the only caller it can be for.
+    pub fn ask(&self, call: Option<u64>, params: &RawValue) -> Result<Asked, &'static str> {
+        let listeners = self.listeners.lock();
+        let listener = match call {
+            Some(call) => listeners.get(&call),
+            None if self.open.load(SeqCst) > 1 || *self.in_doubt_until.lock() > Some(Instant::now()) => {
+                return Err("The gateway cannot tell which of several callers this request is for");
+            }
+            None => listeners.values().next(),
+        };
+        let caller = listener.and_then(|listener| listener.questions.as_ref());
+        let caller =
+            caller.filter(|caller| takes(&caller.declared, params)).ok_or("The caller cannot be asked")?;
+        let (answer, answered) = oneshot::channel();
+        let question = Question { params: params.to_owned(), answer };
+        caller.channel.try_send(question).map_err(|_| "The caller takes no more questions")?;
+        Ok(Asked { answer: answered, call_over: caller.over.token().clone() })
+    }
+
     pub fn tools_changed(&self) {
         self.tool_changes.send_replace(());
     }
 
-    /// Sends a call's progress to `reader` until the result is dropped.
-    pub fn follow(&self, call: u64, reader: mpsc::Sender<Progress>) -> Following<'_> {
-        self.progress.lock().insert(call, reader);
-        Following { inbox: self, call }
+    /// Counts a caller's request as open until the result is dropped, and for `doubt` longer unless it is settled.
+    pub fn open(&self, call: u64, options: CallOptions, doubt: Duration) -> OpenCall<'_> {
+        self.open.fetch_add(1, SeqCst);
+        let questions = options.questions.zip(options.elicitation).map(|(channel, declared)| Askable {
+            channel,
+            declared: declared.to_owned(),
+            over: CancellationToken::new().drop_guard(),
+        });
+        let listening = (options.progress.is_some() || questions.is_some()).then(|| {
+            self.listeners.lock().insert(call, Listener { progress: options.progress, questions });
+            call
+        });
+        OpenCall { inbox: self, listening, doubt: Some(doubt) }
     }
 }
 
-pub struct Following<'a> {
-    inbox: &'a Inbox,
-    call: u64,
+/// Whether a caller that declared this capability takes the question's mode. Declaring none means forms.
+fn takes(declared: &RawValue, params: &RawValue) -> bool {
+    #[derive(Deserialize)]
+    struct Params {
+        mode: Option<String>,
+    }
+    let modes = message::fields::<serde_json::Map<String, Value>>(declared);
+    modes.zip(message::fields(params)).is_some_and(|(modes, Params { mode })| {
+        let mode = mode.as_deref().unwrap_or("form");
+        modes.contains_key(mode) || (mode == "form" && !modes.contains_key("url"))
+    })
 }
 
-impl Drop for Following<'_> {
+pub struct OpenCall<'a> {
+    inbox: &'a Inbox,
+    listening: Option<u64>,
+    doubt: Option<Duration>,
+}
+
+impl OpenCall<'_> {
+    /// The server is known to be done with the request.
+    pub fn settle(mut self) {
+        self.doubt = None;
+    }
+}
+
+impl Drop for OpenCall<'_> {
     fn drop(&mut self) {
-        self.inbox.progress.lock().remove(&self.call);
+        if let Some(doubt) = self.doubt {
+            *self.inbox.in_doubt_until.lock() = Some(Instant::now() + doubt);
+        }
+        if let Some(call) = self.listening {
+            self.inbox.listeners.lock().remove(&call);
+        }
+        self.inbox.open.fetch_sub(1, SeqCst);
     }
 }

@@ -14,19 +14,19 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    backoff::Backoff,
     error::{Fault, UpstreamError},
-    http::Transport,
     inbox::Inbox,
-    session::Session,
+    session::{Opened, Opener, Session, Way},
     watcher,
 };
 
-type Opened = Result<Arc<Session>, UpstreamError>;
+const MAX_RESTART_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Keeper {
-    pub inbox: Arc<Inbox>,
-    transport: Transport,
-    handshake_timeout: Duration,
+    opener: Opener,
+    /// Paces the starts of a command, however many calls ask for one.
+    restarts: tokio::sync::Mutex<Backoff>,
     current: ArcSwapOption<Session>,
     /// The handshake under way. `current` changes only under this lock.
     opening: Mutex<Option<Shared<BoxFuture<'static, Opened>>>>,
@@ -35,16 +35,19 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(transport: Transport, handshake_timeout: Duration) -> Arc<Self> {
+    pub fn new(opener: Opener) -> Arc<Self> {
         Arc::new(Self {
-            inbox: Arc::default(),
-            transport,
-            handshake_timeout,
+            opener,
+            restarts: Backoff::up_to(MAX_RESTART_DELAY).into(),
             current: ArcSwapOption::empty(),
             opening: Mutex::new(None),
             watcher: Once::new(),
             closed: CancellationToken::new(),
         })
+    }
+
+    pub fn inbox(&self) -> &Inbox {
+        &self.opener.inbox
     }
 
     pub fn live(&self) -> Option<Arc<Session>> {
@@ -67,13 +70,18 @@ impl Keeper {
     fn start_handshake(self: &Arc<Self>) -> BoxFuture<'static, Opened> {
         let this = Arc::clone(self);
         let task = tokio::spawn(async move {
-            let handshake = Session::open(&this.transport, Arc::clone(&this.inbox));
-            let handshake = tokio::time::timeout(this.handshake_timeout, handshake);
+            let limit = this.opener.limits.list_timeout;
+            let handshake = async {
+                if matches!(this.opener.way, Way::Stdio(_)) {
+                    this.restarts.lock().await.wait().await;
+                }
+                tokio::time::timeout(limit, this.opener.open()).await
+            };
             let opened = this.closed.run_until_cancelled(handshake).await;
             let mut opening = this.opening.lock();
             *opening = None;
             let opened = opened.filter(|_| !this.closed.is_cancelled()).ok_or(Fault::Closed)?;
-            let session = opened.map_err(|_| Fault::TimedOut(this.handshake_timeout))??;
+            let session = opened.map_err(|_| Fault::TimedOut(limit))??;
             this.current.store(Some(Arc::clone(&session)));
             this.watcher.call_once(|| {
                 let watching = watcher::watch(Arc::clone(&this), Arc::clone(&session));

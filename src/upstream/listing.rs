@@ -8,8 +8,9 @@ use serde_json::{json, value::RawValue};
 use super::{
     UpstreamLimits,
     error::{Fault, UpstreamError},
-    message::{self, Request},
-    session::{Session, next_id},
+    message,
+    request::Request,
+    session::Session,
 };
 
 #[derive(Deserialize)]
@@ -26,9 +27,9 @@ pub async fn all_tools(
     limits: UpstreamLimits,
 ) -> Result<Vec<Box<RawValue>>, UpstreamError> {
     let (mut tools, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
-    let mut params = json!({});
+    let mut params = String::new();
     loop {
-        let result = session.ask(Request::new(next_id(), "tools/list", &[&params.to_string()])).await?;
+        let result = session.ask(Request::plain(session.era(), "tools/list", &params)).await?;
         bytes += result.get().len();
         if bytes > limits.max_result_bytes {
             return Err(Fault::TooLarge(limits.max_result_bytes).into());
@@ -40,7 +41,7 @@ pub async fn all_tools(
             return Err(Fault::TooManyTools(limits.max_tools).into());
         }
         let Some(cursor) = page.next_cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(tools) };
-        params = json!({"cursor": cursor});
+        params = format!(r#""cursor":{}"#, json!(cursor));
         if !cursors.insert(cursor) {
             return Err(Fault::BadReply("the list of tools never ends: the server repeats a cursor").into());
         }

@@ -8,26 +8,11 @@ use serde_json::value::RawValue;
 use super::error::{Fault, UpstreamError};
 
 pub const METHOD_NOT_FOUND: i64 = -32601;
+pub const HEADER_MISMATCH: i64 = -32020;
+pub const UNSUPPORTED_VERSION: i64 = -32022;
+/// Room for the framing around a result of the greatest size.
+pub const FRAMING_BYTES: usize = 1024;
 pub const NOT_JSON_RPC: Fault = Fault::BadReply("the reply is not a JSON-RPC message");
-
-/// A request of ours, ready to send.
-pub struct Request {
-    pub id: u64,
-    pub body: String,
-}
-
-impl Request {
-    /// `params` are pieces of JSON text that together make an object. They are copied once.
-    pub fn new(id: u64, method: &str, params: &[&str]) -> Self {
-        use std::fmt::Write;
-        let mut body = String::with_capacity(96 + params.iter().map(|piece| piece.len()).sum::<usize>());
-        write!(body, r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":"#)
-            .expect("a string takes any text");
-        body.extend(params.iter().copied());
-        body.push('}');
-        Self { id, body }
-    }
-}
 
 /// Anything that a server sends: a request, a notification or a response.
 #[derive(Deserialize)]

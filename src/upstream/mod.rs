@@ -1,5 +1,6 @@
 //! The one MCP client. It sends a call at most once, and says whether a failed one may have run.
 
+mod backoff;
 mod call;
 mod client;
 mod endpoint;
@@ -9,16 +10,20 @@ mod inbox;
 mod keeper;
 mod listing;
 mod message;
+mod mirror;
 mod network;
 mod program;
 mod progress;
+mod request;
 mod session;
+mod stdio;
 mod watcher;
 
 pub use call::{CallOptions, Capabilities, InputRequired, Question, UpstreamResult};
 pub use client::{Connector, Upstream, UpstreamLimits};
 pub use endpoint::{Endpoint, HeaderError, Target, UrlError, check_header, check_url};
 pub use error::UpstreamError;
+pub use mirror::check_mirrors;
 pub use network::http_client;
 pub use program::Program;
 pub use progress::Progress;

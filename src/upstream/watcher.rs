@@ -1,24 +1,22 @@
-//! An upstream's background work: it keeps the standing stream open, and renews a forgotten session.
+//! An upstream's background work: it keeps the standing stream open, and renews a session that is over.
 
 use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep};
+use super::{backoff::Backoff, error::Fault, keeper::Keeper, session::Session};
 
-use super::{error::Fault, keeper::Keeper, session::Session};
-
-const FIRST_DELAY: Duration = Duration::from_millis(50);
 const MAX_DELAY: Duration = Duration::from_secs(30);
 
 pub async fn watch(keeper: Arc<Keeper>, mut session: Arc<Session>) {
     // One back-off paces both loops, so a server that forgets every session at once is not hammered.
-    let mut backoff = Backoff { delay: FIRST_DELAY, since: Instant::now() };
+    let mut backoff = Backoff::up_to(MAX_DELAY);
     loop {
         session.forgotten.run_until_cancelled(listen(&keeper, &session, &mut backoff)).await;
         session.watched.cancel();
         session.forgotten.cancelled().await;
+        drop(session);
         session = loop {
             backoff.wait().await;
             if let Ok(renewed) = keeper.get().await {
@@ -26,7 +24,7 @@ pub async fn watch(keeper: Arc<Keeper>, mut session: Arc<Session>) {
             }
         };
         // A server that lost its sessions has restarted, perhaps with other tools.
-        keeper.inbox.tools_changed();
+        keeper.inbox().tools_changed();
     }
 }
 
@@ -35,15 +33,16 @@ async fn listen(keeper: &Keeper, session: &Arc<Session>, backoff: &mut Backoff) 
     // Once there has been a stream, a refusal is taken for a passing one, such as a proxy's during a restart.
     let mut offered = false;
     loop {
-        let opened = session.link.listen(None).await;
+        let opened = session.listen().await;
         session.watched.cancel();
         match opened {
-            Ok(mut events) => {
+            Ok(None) => return,
+            Ok(Some(mut events)) => {
                 offered = true;
                 if session.unheard.swap(false, SeqCst) {
-                    keeper.inbox.tools_changed();
+                    keeper.inbox().tools_changed();
                 }
-                session.attend(&mut events).await;
+                session.attend(&mut events, None).await;
             }
             // A server without a route for GET answers the same, so the session is asked.
             Err(Fault::SessionForgotten | Fault::Status(400)) if session.is_gone().await => return,
@@ -57,21 +56,5 @@ async fn listen(keeper: &Keeper, session: &Arc<Session>, backoff: &mut Backoff) 
         }
         session.unheard.store(true, SeqCst);
         backoff.wait().await;
-    }
-}
-
-struct Backoff {
-    delay: Duration,
-    since: Instant,
-}
-
-impl Backoff {
-    /// Waits twice as long each time, and starts afresh after an attempt that lasted.
-    async fn wait(&mut self) {
-        if self.since.elapsed() > MAX_DELAY {
-            self.delay = FIRST_DELAY;
-        }
-        sleep(self.delay).await;
-        *self = Self { delay: (self.delay * 2).min(MAX_DELAY), since: Instant::now() };
     }
 }

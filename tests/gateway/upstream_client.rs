@@ -1,5 +1,7 @@
 //! The MCP client against the faults that real servers have.
 
+mod dialogue;
+mod eras;
 mod failures;
 mod independent;
 mod listing;
@@ -16,7 +18,7 @@ use toolgate::upstream::{
 use toolgate_events::activity::Cause;
 
 use crate::support::{
-    upstream::{Behaviour, FixtureUpstream, Tool},
+    upstream::{Behaviour, FixtureUpstream, MODERN, Tool},
     wait::within_deadline,
 };
 
@@ -40,6 +42,14 @@ async fn acting(behaviour: Behaviour) -> (FixtureUpstream, Upstream) {
     acting_within(behaviour, LIMITS).await
 }
 
+const ERAS: [&str; 2] = ["2025-11-25", MODERN];
+
+async fn acting_in(version: &'static str, behaviour: Behaviour) -> (FixtureUpstream, Upstream) {
+    let (server, client) = acting(behaviour).await;
+    server.configure(|settings| settings.version = version);
+    (server, client)
+}
+
 async fn acting_within(behaviour: Behaviour, limits: UpstreamLimits) -> (FixtureUpstream, Upstream) {
     let server = FixtureUpstream::start([Tool::new("act").does(behaviour)]).await;
     let client = connect(&server.url(), limits);
@@ -51,7 +61,11 @@ fn raw(json: &str) -> &RawValue {
 }
 
 async fn act(client: &Upstream) -> Result<UpstreamResult, UpstreamError> {
-    within_deadline("the call", client.call_tool("act", raw("{}"), raw("{}"), CallOptions::default())).await
+    act_with(client, CallOptions::default()).await
+}
+
+async fn act_with(client: &Upstream, options: CallOptions<'_>) -> Result<UpstreamResult, UpstreamError> {
+    within_deadline("the call", client.call_tool("act", raw("{}"), raw("{}"), options)).await
 }
 
 #[track_caller]

@@ -13,7 +13,7 @@ use rustix::fs::{Access, access};
 use secrecy::SecretString;
 use serde::Deserialize;
 use tokio::{
-    process::{Child, ChildStdin, Command},
+    process::{Child, Command},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -22,12 +22,7 @@ use url::Url;
 
 use super::RETRY;
 use crate::log::{LogError, cipher::random, error::Fault, folder};
-
-/// Becomes the server, and leaves a watcher in its process group. The watcher ends the group when its input
-/// closes, which the kernel sees to however the gateway ends.
-const LAUNCHER: &str = r#"exec 3<&0
-(read -r _ <&3; kill -s CONT 0; kill -s TERM 0) >/dev/null 2>&1 &
-exec "$@" </dev/null 3<&-"#;
+use crate::tether::Tether;
 
 /// Where packages put the program. Debian's place is not on an ordinary user's PATH.
 const PLACES: [&str; 4] = ["/usr/sbin", "/usr/local/sbin", "/usr/local/bin", "/opt/homebrew/bin"];
@@ -51,7 +46,7 @@ struct Launch {
 struct Process {
     child: Child,
     /// Dropping this stops the server.
-    tether: Option<ChildStdin>,
+    tether: Option<Tether>,
 }
 
 impl PrivateServer {
@@ -118,28 +113,23 @@ impl Launch {
         drop(fs::remove_dir_all(&ports));
         folder::create(&ports)?;
         folder::write_private(&self.folder.join("server.conf"), &self.config())?;
-        let mut child = Command::new("/bin/sh")
-            .args(["-c", LAUNCHER, "toolgate-nats"])
-            .arg(&self.program)
+        let mut command = Command::new(&self.program);
+        command
             .arg("--config")
             .arg(self.folder.join("server.conf"))
             .current_dir(&self.folder)
             .env_clear()
-            // Out of reach of the terminal's Ctrl-C, so that the gateway can finish its calls first.
-            .process_group(0)
-            .stdin(Stdio::piped())
+            .stdin(Stdio::null())
             // The server writes nothing here. Holding the file open, it holds the lock for as long as it lives.
             .stdout(lock)
-            .stderr(File::options().create(true).append(true).open(&log)?)
-            .spawn()
-            .context("cannot start nats-server")?;
-        let tether = child.stdin.take();
+            .stderr(File::options().create(true).append(true).open(&log)?);
+        let (mut child, tether) = Tether::spawn(&mut command, None).context("cannot start nats-server")?;
         let pid = child.id().context("nats-server has no process id")?;
         folder::write_private(&self.folder.join("server.pid"), &pid.to_string())?;
         loop {
             if let Some(port) = announced_port(&ports) {
                 self.port = Some(port);
-                return Ok(Process { child, tether });
+                return Ok(Process { child, tether: Some(tether) });
             }
             if let Some(status) = child.try_wait()? {
                 bail!("nats-server ended as it started ({status}); see {}", log.display());

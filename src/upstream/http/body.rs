@@ -17,12 +17,9 @@ use reqwest::{
 use sse_stream::SseByteStream;
 
 use super::failure;
-use crate::upstream::error::Fault;
+use crate::upstream::{error::Fault, message::FRAMING_BYTES};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
-
-/// Room for the JSON-RPC and SSE framing around a result of the greatest size.
-const FRAMING_BYTES: usize = 1024;
 
 pub enum Reply {
     Whole(Bytes),
@@ -94,6 +91,10 @@ impl Events {
 
     /// The next message's text, or `None` once the server has ended the stream in good order.
     pub async fn next(&mut self) -> Result<Option<String>, Fault> {
+        self.next_of("message").await
+    }
+
+    pub(super) async fn next_of(&mut self, kind: &str) -> Result<Option<String>, Fault> {
         while let Some(event) = self.events.next().await {
             let event = event.map_err(|error| match error {
                 sse_stream::Error::Body(error) => {
@@ -106,7 +107,7 @@ impl Events {
                 self.last_id = HeaderValue::try_from(id).ok().filter(|id| !id.is_empty());
             }
             self.retry = event.retry.map(Duration::from_millis).or(self.retry);
-            if matches!(event.event.as_deref(), None | Some("" | "message"))
+            if event.event.as_deref().filter(|named| !named.is_empty()).unwrap_or("message") == kind
                 && let Some(data) = event.data.filter(|data| !data.trim_ascii().is_empty())
             {
                 return Ok(Some(data));

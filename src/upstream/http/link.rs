@@ -22,7 +22,7 @@ use super::{
 use crate::upstream::{Endpoint, error::Fault, network};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
-const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 const MAX_REDIRECTS: usize = 3;
@@ -49,8 +49,35 @@ impl From<Fault> for Refusal {
 }
 
 impl Transport {
-    /// Sends a session's first message. It is no action, so it may follow a redirect within the origin.
-    pub async fn open(&self, first: Bytes) -> Result<(Link, Reply), Refusal> {
+    /// Sends a session's first message.
+    pub async fn open(&self, first: Bytes, headers: HeaderMap) -> Result<(Link, Reply), Refusal> {
+        let (mut link, response) =
+            self.reach(|link| link.post_request(first.clone(), headers.clone())).await?;
+        // A first message that names its revision is of the era without sessions.
+        if !headers.contains_key(PROTOCOL_VERSION)
+            && let Some(mut id) = response.headers().get(SESSION_ID).cloned()
+        {
+            id.set_sensitive(true);
+            link.headers.insert(SESSION_ID, id);
+        }
+        Ok((link, Reply::read(response, self.max_message_bytes).await?))
+    }
+
+    /// Opens the stream of an HTTP+SSE server. The link posts to the endpoint that the stream names.
+    pub async fn open_sse(&self) -> Result<(Link, Events), Fault> {
+        let (mut link, response) = self.reach(Link::stream_request).await.map_err(|refusal| refusal.fault)?;
+        let mut events = link.events(response)?;
+        let named = events.next_of("endpoint").await?.and_then(|named| link.url.join(&named).ok());
+        let endpoint = named.ok_or(Fault::BadReply("the server's event stream names no endpoint"))?;
+        if endpoint.origin() != link.url.origin() {
+            return Err(Fault::ForeignEndpoint);
+        }
+        link.url = endpoint;
+        Ok((link, events))
+    }
+
+    /// A first request is no action, so it may follow a redirect within the origin.
+    async fn reach(&self, first: impl Fn(&Link) -> Request) -> Result<(Link, Response), Refusal> {
         let Endpoint { url, mut headers } = self.endpoint.clone();
         if network::names_link_local(&url) {
             return Err(Fault::LinkLocal.into());
@@ -65,18 +92,14 @@ impl Transport {
             max_message_bytes: self.max_message_bytes,
             ended: AtomicBool::new(false),
         };
-        let mut response = link.send_post(first.clone()).await?;
+        let mut response = link.execute(first(&link)).await?;
         for _ in 0..MAX_REDIRECTS {
             let Some(moved) = moved_within_origin(&response) else { break };
             link.url = moved;
-            response = link.send_post(first.clone()).await?;
+            response = link.execute(first(&link)).await?;
         }
         let response = link.accepted(response).await?;
-        if let Some(mut id) = response.headers().get(SESSION_ID).cloned() {
-            id.set_sensitive(true);
-            link.headers.insert(SESSION_ID, id);
-        }
-        Ok((link, Reply::read(response, self.max_message_bytes).await?))
+        Ok((link, response))
     }
 }
 
@@ -108,31 +131,21 @@ impl Link {
         self.headers.contains_key(SESSION_ID)
     }
 
-    pub async fn post(&self, message: Bytes) -> Result<Reply, Refusal> {
-        let response = self.accepted(self.send_post(message).await?).await?;
+    pub async fn post(&self, message: Bytes, headers: HeaderMap) -> Result<Reply, Refusal> {
+        let response = self.accepted(self.execute(self.post_request(message, headers)).await?).await?;
         Ok(Reply::read(response, self.max_message_bytes).await?)
     }
 
     /// Opens the stream of the server's own messages, or takes up another stream after the event `last_id`.
     pub async fn listen(&self, last_id: Option<&HeaderValue>) -> Result<Events, Fault> {
-        let mut request = self.request(Method::GET);
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        let mut request = self.stream_request();
         request.headers_mut().extend(last_id.map(|id| (LAST_EVENT_ID, id.clone())));
-        let response = self.client.execute(request).await.map_err(failure::of_request)?;
-        let response = self.accepted(response).await.map_err(|refusal| refusal.fault)?;
-        if !body::is_event_stream(&response) {
-            return Err(Fault::WrongEndpoint(response.status().as_u16()));
-        }
-        Ok(Events::new(response, self.max_message_bytes))
+        self.events(self.accepted(self.execute(request).await?).await.map_err(|refusal| refusal.fault)?)
     }
 
     /// Notes that the server has ended the session itself.
     pub fn abandon(&self) {
         self.ended.store(true, Relaxed);
-    }
-
-    pub fn is_ended(&self) -> bool {
-        self.ended.load(Relaxed)
     }
 
     /// The request that ends the session, unless it is over. Failure is harmless: servers expire sessions.
@@ -152,10 +165,28 @@ impl Link {
         request
     }
 
-    async fn send_post(&self, message: Bytes) -> Result<Response, Fault> {
+    fn post_request(&self, message: Bytes, headers: HeaderMap) -> Request {
         let mut request = self.request(Method::POST);
+        request.headers_mut().extend(headers);
         *request.body_mut() = Some(message.into());
+        request
+    }
+
+    fn stream_request(&self) -> Request {
+        let mut request = self.request(Method::GET);
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        request
+    }
+
+    async fn execute(&self, request: Request) -> Result<Response, Fault> {
         self.client.execute(request).await.map_err(failure::of_request)
+    }
+
+    fn events(&self, response: Response) -> Result<Events, Fault> {
+        if !body::is_event_stream(&response) {
+            return Err(Fault::WrongEndpoint(response.status().as_u16()));
+        }
+        Ok(Events::new(response, self.max_message_bytes))
     }
 
     async fn accepted(&self, response: Response) -> Result<Response, Refusal> {

@@ -1,8 +1,8 @@
-//! The streamable HTTP transport. It moves message text, and knows no MCP method.
+//! The two HTTP transports. They move message text, and know no MCP method.
 
 mod body;
 mod failure;
 mod link;
 
 pub use body::{Events, Reply};
-pub use link::{Link, Refusal, Transport};
+pub use link::{Link, PROTOCOL_VERSION, Refusal, Transport};

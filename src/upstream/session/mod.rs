@@ -1,121 +1,173 @@
-//! One MCP session: its handshake, our requests, and finding out that the server has forgotten it.
+//! One session with a server: our requests, and finding out that it is over. With a 2026-07-28 server,
+//! which keeps none, it stands for what we have learned about that server.
 
+mod handshake;
 mod incoming;
+mod wire;
 
 use std::{
     sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
     },
     time::Duration,
 };
 
-use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+pub use handshake::{Opened, Opener, Way};
+use reqwest::header::HeaderMap;
+use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, time::timeout};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use wire::{Awaited, Feed, Wire};
 
 use super::{
+    Capabilities,
     error::{Fault, UpstreamError},
-    http::{Link, Refusal, Transport},
+    http::{Events, Refusal, Reply},
     inbox::Inbox,
-    message::{self, METHOD_NOT_FOUND, Message, Request},
+    message::{self, HEADER_MISMATCH, METHOD_NOT_FOUND, Message, UNSUPPORTED_VERSION},
+    request::{Era, Request},
 };
 
-/// The revisions that we speak, newest first.
-const VERSIONS: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
-
 const MAX_OPEN_ANSWERS: usize = 64;
-/// For our pings, and for our answers to the server's requests.
+/// For our pings and notifications, and for our answers to the server's requests.
 const ERRAND_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Answer = Result<Box<RawValue>, UpstreamError>;
 
 pub struct Session {
-    pub link: Link,
-    pub capabilities: std::sync::OnceLock<super::Capabilities>,
-    /// Set once the server is known to have forgotten this session.
+    /// Set once the server is known to have forgotten this session, or to have gone.
     pub forgotten: CancellationToken,
     /// Whether tools may have changed while no stream was open to say so.
     pub unheard: AtomicBool,
     /// Set once the first attempt to open the standing stream is over.
     pub watched: CancellationToken,
+    wire: Wire,
+    terms: OnceLock<Terms>,
+    over: AtomicBool,
+    awaited: Awaited,
+    /// Stops the reading of the feed, and with it the process or the stream.
+    reading: DropGuard,
     inbox: Arc<Inbox>,
     answers: Arc<Semaphore>,
 }
 
-/// Ids are unique in the process, so that no late message is taken for another session's.
-pub fn next_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Relaxed)
+/// What the handshake settled.
+struct Terms {
+    era: Era,
+    capabilities: Capabilities,
+    announces_changes: bool,
 }
 
 impl Session {
-    pub async fn open(transport: &Transport, inbox: Arc<Inbox>) -> Result<Arc<Self>, UpstreamError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Welcome {
-            protocol_version: String,
-            #[serde(default)]
-            capabilities: serde_json::Value,
-        }
-        let client = json!({"name": "toolgate", "version": env!("CARGO_PKG_VERSION")});
-        let hello = json!({"protocolVersion": VERSIONS[0], "capabilities": {}, "clientInfo": client});
-        let Request { id, body } = Request::new(next_id(), "initialize", &[&hello.to_string()]);
-        let (link, reply) = transport.open(body.into()).await.map_err(|refusal| explain(refusal, id))?;
+    fn new(wire: Wire, feed: Option<Feed>, inbox: Arc<Inbox>) -> Arc<Self> {
         let session = Arc::new(Self {
-            link,
-            capabilities: Default::default(),
             forgotten: CancellationToken::new(),
             unheard: AtomicBool::new(false),
             watched: CancellationToken::new(),
+            wire,
+            terms: OnceLock::new(),
+            over: AtomicBool::new(false),
+            awaited: Awaited::new(),
+            reading: CancellationToken::new().drop_guard(),
             inbox,
             answers: Arc::new(Semaphore::new(MAX_OPEN_ANSWERS)),
         });
-        let Welcome { protocol_version, capabilities } = message::fields(&session.read(reply, id).await?)
-            .ok_or(Fault::BadReply("the answer to initialize names no MCP revision"))?;
-        session.capabilities.get_or_init(|| super::Capabilities::read(&capabilities));
-        // Servers built on the first revision's types also serve this transport, with the same messages.
-        let version = VERSIONS.into_iter().chain(["2024-11-05"]).find(|known| *known == protocol_version);
-        session.link.agree_on(version.ok_or(Fault::BadReply(
-            "the server speaks none of the MCP revisions from 2025-03-26 to 2025-11-25",
-        ))?);
-        let ready = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
-        session.link.post(ready.into()).await.map_err(|refusal| refusal.fault)?;
-        Ok(session)
+        if let Some(feed) = feed {
+            tokio::spawn(Self::follow(Arc::downgrade(&session), feed, session.reading.token().clone()));
+        }
+        session
+    }
+
+    pub fn era(&self) -> Era {
+        self.terms.get().map_or(Era::Legacy, |terms| terms.era)
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        self.terms.get().map(|terms| terms.capabilities).unwrap_or_default()
     }
 
     /// Sends `request` once and waits for its answer.
-    pub async fn ask(self: &Arc<Self>, Request { id, body }: Request) -> Answer {
-        let refusal = match self.link.post(body.into()).await {
-            Ok(reply) => return self.read(reply, id).await,
-            Err(refusal) => refusal,
-        };
-        match refusal.fault {
-            // Our own close may have cut the action short, so this refusal proves nothing.
-            Fault::SessionForgotten | Fault::Status(400)
-                if self.is_over() && !self.forgotten.is_cancelled() =>
-            {
-                return Err(Fault::ConnectionLost.into());
-            }
-            Fault::SessionForgotten => self.forget(),
-            // Many servers answer an unknown session with 400, but a 400 may also follow the action.
-            Fault::Status(400) if Box::pin(self.is_gone()).await => {
-                return Err(Fault::SessionForgotten.into());
-            }
-            _ => {}
+    pub async fn ask(self: &Arc<Self>, Request { id, body, headers }: Request) -> Answer {
+        let expected = (!matches!(self.wire, Wire::Http(_))).then(|| self.awaited.expect(id));
+        let expected = expected.transpose().map_err(|fault| UpstreamError::from(fault).before_sending())?;
+        match (self.wire.send(body, headers).await, expected) {
+            (Ok(Some(reply)), _) => self.read(reply, id).await,
+            (Ok(None), expected) => expected.ok_or(Fault::ConnectionLost)?.answer().await,
+            (Err(refusal), _) => Err(Box::pin(self.refused(refusal, id)).await),
         }
-        Err(explain(refusal, id))
     }
 
-    /// Finds out by a ping whether the server has forgotten the session.
+    async fn refused(&self, refusal: Refusal, id: u64) -> UpstreamError {
+        let (status, error) = (refusal.fault, explain(refusal, id));
+        match (status, error.fault, &self.wire) {
+            // Our own close may have cut the action short, so this refusal proves nothing.
+            (Fault::SessionForgotten | Fault::Status(400), ..)
+                if self.is_over() && !self.forgotten.is_cancelled() =>
+            {
+                return Fault::ConnectionLost.into();
+            }
+            (Fault::SessionForgotten, ..)
+            | (Fault::WrongEndpoint(404), _, Wire::Sse(_))
+            | (.., Wire::Stdio(_)) => {
+                self.forget();
+            }
+            // The headers came from the stored schema, so the tool has changed.
+            (_, Fault::Rpc(HEADER_MISMATCH), _) => self.inbox.tools_changed(),
+            // Many servers answer an unknown session with 400, but a 400 may also follow the action.
+            (Fault::Status(400), ..) if self.is_gone().await => return Fault::SessionForgotten.into(),
+            _ => {}
+        }
+        error
+    }
+
+    /// Sends a message that has no answer.
+    async fn tell(&self, message: String) -> Result<(), Fault> {
+        self.wire.send(message, HeaderMap::new()).await.map(drop).map_err(|refusal| refusal.fault)
+    }
+
+    /// Tells the server that we no longer wait for an answer.
+    pub fn cancel(self: &Arc<Self>, id: u64) {
+        // There the closed connection has said it.
+        if self.era() == Era::Modern && matches!(self.wire, Wire::Http(_)) {
+            return;
+        }
+        let notice = format!(
+            r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#
+        );
+        let session = Arc::clone(self);
+        tokio::spawn(async move { timeout(ERRAND_TIMEOUT, session.tell(notice)).await });
+    }
+
+    /// Asks to hear of changes. `None` if no stream has to be kept open for that.
+    pub async fn listen(&self) -> Result<Option<Events>, Fault> {
+        match (self.terms.get(), &self.wire) {
+            (Some(Terms { era: Era::Legacy, .. }), Wire::Http(link)) => link.listen(None).await.map(Some),
+            (Some(Terms { era: Era::Modern, announces_changes: true, .. }), wire) => {
+                let wanted = r#""notifications":{"toolsListChanged":true}"#;
+                let Request { body, headers, .. } =
+                    Request::plain(Era::Modern, "subscriptions/listen", wanted);
+                match wire.send(body, headers).await.map_err(|refusal| refusal.fault)? {
+                    Some(Reply::Stream(events)) => Ok(Some(*events)),
+                    _ => Ok(None),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Finds out by a harmless request whether the server has forgotten the session, or left its era.
     pub async fn is_gone(&self) -> bool {
-        if self.link.is_stateful() && !self.is_over() {
-            let ping = Request::new(next_id(), "ping", &["{}"]);
-            if let Ok(Err(refusal)) = timeout(ERRAND_TIMEOUT, self.link.post(ping.body.into())).await
+        let harmless = match (self.era(), &self.wire) {
+            (Era::Modern, _) => Some("server/discover"),
+            (_, Wire::Http(link)) if !link.is_stateful() => None,
+            _ => Some("ping"),
+        };
+        if let Some(method) = harmless.filter(|_| !self.is_over()) {
+            let Request { id, body, headers } = Request::plain(self.era(), method, "");
+            if let Ok(Err(refusal)) = timeout(ERRAND_TIMEOUT, self.wire.send(body, headers)).await
                 && matches!(refusal.fault, Fault::SessionForgotten | Fault::Status(400))
-                && explain(refusal, ping.id).rpc_error().and_then(message::error_code)
-                    != Some(METHOD_NOT_FOUND)
+                && explain(refusal, id).rpc_error().and_then(message::error_code) != Some(METHOD_NOT_FOUND)
             {
                 self.forget();
             }
@@ -125,12 +177,25 @@ impl Session {
 
     /// Forgotten by the server or closed by us. Every call asks this, so it takes no lock.
     pub fn is_over(&self) -> bool {
-        self.link.is_ended()
+        self.over.load(SeqCst)
+    }
+
+    pub async fn end(&self) {
+        self.over.store(true, SeqCst);
+        self.reading.token().cancel();
+        if let Wire::Http(link) = &self.wire
+            && let Some(ending) = link.end()
+        {
+            ending.await;
+        }
     }
 
     fn forget(&self) {
         self.forgotten.cancel();
-        self.link.abandon();
+        self.over.store(true, SeqCst);
+        if let Wire::Http(link) = &self.wire {
+            link.abandon();
+        }
     }
 }
 
@@ -142,7 +207,13 @@ fn explain(Refusal { fault, body }: Refusal, id: u64) -> UpstreamError {
         return fault.into();
     };
     let fault = match (fault, message::error_code(error)) {
-        (Fault::Status(400..500), Some(code)) if message.answers(id) => Fault::Rpc(code),
+        (Fault::Status(400), Some(code @ UNSUPPORTED_VERSION)) => Fault::Rpc(code),
+        (Fault::Status(400..500), Some(code))
+        | (Fault::WrongEndpoint(404), Some(code @ METHOD_NOT_FOUND))
+            if message.answers(id) =>
+        {
+            Fault::Rpc(code)
+        }
         _ => fault,
     };
     UpstreamError::from(fault).with_rpc_error(error)

@@ -1,6 +1,8 @@
 //! A scriptable MCP server on loopback, which records every request. It shares no code with the gateway.
 
 mod framing;
+mod modern;
+mod offers;
 mod protocol;
 mod script;
 mod server;
@@ -12,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, watch};
 
-pub use script::{Behaviour, Framing, Paging, Settings, Tool};
+pub use script::{Behaviour, Framing, MODERN, Paging, Settings, Tool};
 
 use super::wait;
 
@@ -36,6 +38,8 @@ struct State {
     received: Mutex<Vec<Received>>,
     sessions: Mutex<HashSet<String>>,
     streams: Mutex<Vec<mpsc::UnboundedSender<String>>>,
+    /// Requests whose connection closed while they were held.
+    hung_up: Mutex<usize>,
     held: watch::Sender<HashSet<String>>,
 }
 
@@ -94,6 +98,12 @@ impl FixtureUpstream {
     pub async fn restart(&self) {
         self.stop().await;
         self.server.listen(Arc::clone(&self.state));
+    }
+
+    /// How many requests the client has cancelled: by a notification or, in the modern era, by hanging up on a held one.
+    pub fn cancellations(&self) -> usize {
+        let modern = self.state.settings.lock().version == MODERN;
+        self.received("notifications/cancelled").len() + if modern { *self.state.hung_up.lock() } else { 0 }
     }
 
     pub fn open_connections(&self) -> usize {

@@ -1,12 +1,13 @@
 //! The client against a server that we did not write: the official Rust SDK's.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ListToolsResult, PaginatedRequestParams,
-        PingRequest, ProgressNotificationParam, ServerCapabilities, ServerConfig, ServerRequest,
+        PingRequest, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,
+        ServerRequest,
     },
     service::RequestContext,
     transport::streamable_http_server::{
@@ -23,6 +24,10 @@ struct Sdk;
 impl ServerHandler for Sdk {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
+    }
+
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        vec![ProtocolVersion::V_2025_11_25].into()
     }
 
     async fn list_tools(

@@ -22,7 +22,7 @@ async fn requests_carry_the_revision_that_the_server_chose() {
         let (server, client) = acting(Behaviour::Echo).await;
         server.configure(|settings| (settings.version, settings.sessions) = (version, sessions));
         act(&client).await.unwrap();
-        let requests = server.requests();
+        let requests = server.requests().split_off(1);
         assert_eq!([&requests[0].method, &requests[1].method], ["initialize", "notifications/initialized"]);
         for request in &requests[1..] {
             assert_eq!(request.headers["mcp-protocol-version"], version);
@@ -57,6 +57,7 @@ async fn a_forgotten_session_refuses_its_calls_and_is_renewed_once() {
         assert!(join_all((0..20).map(|_| act(&client))).await.iter().all(Result::is_ok));
         within_deadline("the change", changes.changed()).await.unwrap();
         assert_eq!((server.calls().len(), server.received("initialize").len()), (40, 2));
+        assert_eq!(server.received("server/discover").len(), 1);
     }
 }
 

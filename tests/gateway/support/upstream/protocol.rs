@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 use tokio::sync::mpsc;
 
-use super::{Behaviour, Paging, Received, Settings, State, framing};
+use super::{Behaviour, MODERN, Paging, Received, Settings, State, framing, modern, offers};
 
 pub const LIST_CHANGED: &str = r#"{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}"#;
 
@@ -56,6 +56,15 @@ impl Message {
     }
 }
 
+/// Dropped only if the connection closes while its request is held.
+struct HangUp<'a>(&'a State);
+
+impl Drop for HangUp<'_> {
+    fn drop(&mut self) {
+        *self.0.hung_up.lock() += 1;
+    }
+}
+
 /// An error drops the connection.
 pub async fn serve(state: Arc<State>, connection: usize, request: Request<Incoming>) -> io::Result<Response> {
     let (head, body) = request.into_parts();
@@ -76,7 +85,9 @@ pub async fn serve(state: Arc<State>, connection: usize, request: Request<Incomi
     state.received.lock().push(request.clone());
     let names = [Some(&request.method), request.tool.as_ref()];
     let mut held = state.held.subscribe();
+    let waiting = HangUp(&state);
     drop(held.wait_for(|held| !names.iter().flatten().any(|name| held.contains(*name))).await);
+    std::mem::forget(waiting);
 
     let settings = state.settings.lock().clone();
     if let Some(refusal) = refusal(&state, &settings, &request) {
@@ -86,7 +97,7 @@ pub async fn serve(state: Arc<State>, connection: usize, request: Request<Incomi
     Ok(if settings.gzip && request.method != "GET" { framing::gzip(reply).await } else { reply })
 }
 
-fn header<'a>(request: &'a Received, name: &str) -> Option<&'a str> {
+pub fn header<'a>(request: &'a Received, name: &str) -> Option<&'a str> {
     request.headers.get(name).map(|value| value.to_str().unwrap())
 }
 
@@ -99,6 +110,9 @@ fn refusal(state: &State, settings: &Settings, request: &Received) -> Option<Res
     }
     if settings.required_header.as_ref().is_some_and(|(name, value)| header(request, name) != Some(value)) {
         return refuse(401, "the fixture wants another credential");
+    }
+    if settings.version == MODERN {
+        return modern::refusal(request);
     }
     if request.method == "GET" && settings.stream_status != 200 {
         return refuse(settings.stream_status, "the fixture offers no stream");
@@ -117,12 +131,12 @@ fn answer(
     request: &Received,
     message: Message,
 ) -> io::Result<Response> {
-    let reply = |text| framing::one(settings.framing, text);
+    let reply = |text| framed(settings, text);
     Ok(match request.method.as_str() {
         "initialize" => {
             let mut reply = reply(message.result(json!({
                 "protocolVersion": settings.version,
-                "capabilities": {"tools": {"listChanged": true}},
+                "capabilities": offers::capabilities(settings),
                 "serverInfo": {"name": "fixture", "version": "1"},
             })));
             if settings.sessions {
@@ -132,6 +146,12 @@ fn answer(
             }
             reply
         }
+        "server/discover" if settings.version == MODERN => {
+            reply(message.result(
+                json!({"supportedVersions": [MODERN], "capabilities": offers::capabilities(settings)}),
+            ))
+        }
+        "subscriptions/listen" if settings.version == MODERN => stream(&state, None),
         "GET" => stream(&state, header(request, "last-event-id")),
         "DELETE" => {
             state.sessions.lock().remove(header(request, "mcp-session-id").unwrap_or_default());
@@ -143,9 +163,16 @@ fn answer(
             Some(text) => message.error(-32000, text),
             None => message.result(page(settings, message.params.cursor.as_deref())),
         }),
-        "tools/call" => call(state, settings, message)?,
-        _ => reply(message.error(-32601, "the fixture has no such method")),
+        "tools/call" => call(state, settings, request, message)?,
+        _ => reply(match offers::answer(settings, request) {
+            Ok(result) => message.result(result),
+            Err((code, why)) => message.error(code, why),
+        }),
     })
+}
+
+fn framed(settings: &Settings, message: String) -> Response {
+    framing::one(settings.framing, if settings.version == MODERN { modern::typed(message) } else { message })
 }
 
 /// The id of a resumable event is the id of the call that it belongs to.
@@ -174,8 +201,8 @@ fn page(settings: &Settings, cursor: Option<&str>) -> String {
     format!(r#"{{"tools":[{}]{next}}}"#, tools.join(","))
 }
 
-fn call(state: Arc<State>, settings: &Settings, call: Message) -> io::Result<Response> {
-    let reply = |text| framing::one(settings.framing, text);
+fn call(state: Arc<State>, settings: &Settings, request: &Received, call: Message) -> io::Result<Response> {
+    let reply = |text| framed(settings, text);
     let Some(tool) = settings.tools.iter().find(|tool| Some(&tool.name) == call.params.name.as_ref()) else {
         return Ok(reply(call.error(-32602, "the fixture has no such tool")));
     };
@@ -194,7 +221,10 @@ fn call(state: Arc<State>, settings: &Settings, call: Message) -> io::Result<Res
             framing::events(stream::iter(steps.chain([call.echo()]).collect::<Vec<_>>()))
         }
         Behaviour::AnnounceChange => framing::events(stream::iter([LIST_CHANGED.to_owned(), call.echo()])),
-        Behaviour::Ask(method) => ask(state, method, call),
+        Behaviour::Ask(method) => ask(state, method, call, false),
+        Behaviour::Elicit if settings.version == MODERN => reply(call.result(modern::elicit(request))),
+        Behaviour::Elicit => ask(state, "elicitation/create", call, false),
+        Behaviour::ElicitAside => ask(state, "elicitation/create", call, true),
         Behaviour::Resume => {
             framing::event_stream(stream::iter([format!("id: {}\nretry: 10\ndata:\n\n", call.id())]))
         }
@@ -207,9 +237,13 @@ fn call(state: Arc<State>, settings: &Settings, call: Message) -> io::Result<Res
 }
 
 /// The question has the call's own id, since each side numbers its requests by itself.
-fn ask(state: Arc<State>, method: &str, call: Message) -> Response {
-    let question = format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}"}}"#, call.id());
-    framing::events(stream::iter([question]).chain(stream::once(async move {
+fn ask(state: Arc<State>, method: &str, call: Message, aside: bool) -> Response {
+    let params = if method == "elicitation/create" { offers::question() } else { json!({}) };
+    let question = format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#, call.id());
+    if aside {
+        state.broadcast(&question);
+    }
+    framing::events(stream::iter((!aside).then_some(question)).chain(stream::once(async move {
         let answer = || {
             let received = state.received.lock();
             let mut bodies = received.iter().filter(|seen| seen.method == "response").map(|seen| &seen.body);

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub const MODERN: &str = "2026-07-28";
+
 #[derive(Clone)]
 pub struct Settings {
     pub tools: Vec<Tool>,
@@ -13,7 +15,10 @@ pub struct Settings {
     /// For replies that hold the answer alone. Others are always SSE.
     pub framing: Framing,
     pub gzip: bool,
+    /// With `MODERN` the server speaks that era alone, and checks each request's headers and `_meta`.
     pub version: &'static str,
+    /// Whether it has the resource `fixture://note`, the prompt `greet`, and completions.
+    pub offers_more: bool,
     /// Whether the server issues session ids and requires them.
     pub sessions: bool,
     pub unknown_session_status: u16,
@@ -36,6 +41,7 @@ impl Default for Settings {
             framing: Framing::Json,
             gzip: false,
             version: "2025-11-25",
+            offers_more: true,
             sessions: true,
             unknown_session_status: 404,
             stream_status: 200,
@@ -108,6 +114,11 @@ pub enum Behaviour {
     AnnounceChange,
     /// Sends the client a request with this method, and returns the client's answer as text.
     Ask(&'static str),
+    /// Asks the user for a `name` in its era's way, and returns the client's answer as text: the whole JSON-RPC
+    /// response, or in the modern era the continuation's `inputResponses.name`.
+    Elicit,
+    /// Asks the same on the standing stream, where nothing says which call it belongs to.
+    ElicitAside,
     /// Ends its reply after a first event, and echoes on the GET that takes the stream up again.
     Resume,
     /// Drops the connection without a reply.
