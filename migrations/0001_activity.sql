@@ -3,6 +3,7 @@ CREATE TABLE activity (
     -- The stream sequence of the event that opened the row.
     sequence    BIGINT PRIMARY KEY,
     request_id  TEXT NOT NULL UNIQUE,
+    kind        TEXT NOT NULL,
     time_ms     BIGINT NOT NULL,
     revision    BIGINT NOT NULL,
     member      TEXT,
@@ -21,6 +22,7 @@ CREATE INDEX activity_by_server ON activity (server, sequence);
 CREATE INDEX activity_by_project ON activity (project, sequence) WHERE project IS NOT NULL;
 CREATE INDEX activity_by_action ON activity (action, sequence);
 CREATE INDEX activity_by_status ON activity (status, sequence) WHERE status <> 'ok';
+CREATE INDEX activity_by_kind ON activity (kind, sequence) WHERE kind <> 'tool';
 CREATE INDEX activity_by_session ON activity (session, sequence) WHERE session IS NOT NULL;
 
 -- The times that each block of sequences spans. It turns a period into a range of sequences,

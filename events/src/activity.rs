@@ -8,11 +8,13 @@ use crate::{
 };
 
 payload! {
-    /// The caller is the actor of `call.started` and `call.denied`.
+    /// The caller is the actor of every event but `call.finished`.
     ActivityEvent in Activity {
         "call.started" => CallStarted,
         "call.finished" => CallFinished,
         "call.denied" => CallDenied,
+        "read.started" => ReadStarted,
+        "read.denied" => ReadDenied,
     }
 }
 
@@ -30,9 +32,51 @@ pub struct CallStarted {
     pub project: Option<ProjectName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<CorrelationId>,
+    /// The call that asked for the input which this one carries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<RequestId>,
 }
 
-/// What became of a started call. One whose cause is `abandoned` yields to any other.
+/// A read of a resource or a prompt passed every check. Which one it was is the caller's text, and is left out.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ReadStarted {
+    pub request_id: RequestId,
+    pub kind: ReadKind,
+    pub server: ServerName,
+    /// The rules that the read was decided on.
+    pub revision: Revision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<CorrelationId>,
+    /// The read that asked for the input which this one carries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<RequestId>,
+}
+
+/// The gateway refused a read. The server is named only if the catalog knows it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ReadDenied {
+    pub request_id: RequestId,
+    pub kind: ReadKind,
+    pub reason: Denial,
+    pub revision: Revision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<ServerName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<CorrelationId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReadKind {
+    Resource,
+    Prompt,
+}
+
+/// What became of a started call or read. One whose cause is `abandoned` yields to any other.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CallFinished {
     pub request_id: RequestId,
@@ -121,4 +165,6 @@ pub enum Denial {
     /// The definition, the connection or the allow-list changed after the search.
     SelectionChanged,
     InvalidArguments,
+    /// An answer came with a state that was altered, has expired, or belongs to another call.
+    InvalidContinuation,
 }

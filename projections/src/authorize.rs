@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toolgate_events::{
     MemberId, ProjectName, Revision, Timestamp, TokenId,
-    activity::Denial,
+    activity::{Denial, ReadKind},
     control::{Permission, Scope, TokenKind},
 };
 
@@ -31,6 +31,34 @@ pub struct Reach<'a> {
 pub struct Permit<'a> {
     reach: Reach<'a>,
     tool: &'a Tool,
+}
+
+/// Proof that a caller may list and read a server's resources, or its prompts.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadPermit<'a>(Reach<'a>);
+
+/// Whether the holder of an MCP token may read this `kind` of thing from `server`, by the rules in `view` at time `at`.
+pub fn authorize_read<'a>(
+    view: &'a ControlView,
+    token: TokenId,
+    server: &str,
+    kind: ReadKind,
+    at: Timestamp,
+) -> Result<ReadPermit<'a>, Denial> {
+    let caller = Caller::holding(view, token, TokenKind::Mcp, at)?;
+    let server = view.servers.get(server).ok_or(Denial::UnknownAction)?;
+    let reach = caller.reach(server)?;
+    let allowed = match kind {
+        ReadKind::Resource => server.config.resources,
+        ReadKind::Prompt => server.config.prompts,
+    };
+    if !allowed {
+        Err(Denial::ActionNotAllowed)
+    } else if reach.needs_account() {
+        Err(Denial::AccountMissing)
+    } else {
+        Ok(ReadPermit(reach))
+    }
 }
 
 /// Whether the holder of an MCP token may call `action` (`server.tool`), by the rules in `view` at time `at`.
@@ -143,6 +171,12 @@ impl<'a> Reach<'a> {
             Standing::NotAllowed => Err(Denial::ActionNotAllowed),
             Standing::Held => Err(Denial::DefinitionHeld),
         }
+    }
+}
+
+impl<'a> ReadPermit<'a> {
+    pub fn reach(self) -> Reach<'a> {
+        self.0
     }
 }
 

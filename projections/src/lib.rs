@@ -7,6 +7,6 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 
-pub use authorize::{Caller, Permit, Reach, authorize};
+pub use authorize::{Caller, Permit, Reach, ReadPermit, authorize, authorize_read};
 pub use control::ControlView;
 pub use sessions::{Context, Selection, SessionView};

@@ -78,6 +78,8 @@ struct Setup {
     projects: Scope<ProjectName>,
     #[schema(value_type = ScopeSchema)]
     allow: Scope<ToolName>,
+    resources: bool,
+    prompts: bool,
     /// Names on the allow-list that the server does not list.
     unlisted: Vec<ToolName>,
     #[serde(flatten)]
@@ -264,6 +266,8 @@ async fn setup(viewer: &Viewer, server: &control::Server, listing: ListingStatus
         unlisted: config.allow.named().filter(|name| !server.tools.contains_key(*name)).cloned().collect(),
         projects: config.projects,
         allow: config.allow,
+        resources: config.resources,
+        prompts: config.prompts,
         listing,
     })
 }

@@ -102,6 +102,7 @@ impl Call<'_> {
             revision,
             project: permit.project().cloned(),
             session: self.session.cloned(),
+            continues: None,
         };
         // It bears the time of the decision, so that a replay judges the token's expiry as we did.
         let started = Event { time, ..Event::new(Some(self.actor), started) };

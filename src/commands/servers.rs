@@ -49,6 +49,12 @@ pub struct NewServer {
     #[serde(default)]
     #[schema(value_type = ScopeSchema)]
     allow: Scope<ToolName>,
+    /// Lets those who reach the server read all of its resources.
+    #[serde(default)]
+    resources: bool,
+    /// Lets those who reach the server read all of its prompts.
+    #[serde(default)]
+    prompts: bool,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -70,6 +76,8 @@ pub struct ServerChange {
     /// Tools that stay on the list keep their pins.
     #[schema(value_type = Option<ScopeSchema>)]
     allow: Option<Scope<ToolName>>,
+    resources: Option<bool>,
+    prompts: Option<bool>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -103,6 +111,8 @@ impl Command {
             connection: self.stage(&connection).await?,
             projects: new.projects,
             allow: new.allow,
+            resources: new.resources,
+            prompts: new.prompts,
         })
     }
 
@@ -175,6 +185,8 @@ impl Command {
             config.description = description.unwrap_or(config.description);
             config.projects = change.projects.clone().unwrap_or(config.projects);
             config.allow = change.allow.clone().unwrap_or(config.allow);
+            config.resources = change.resources.unwrap_or(config.resources);
+            config.prompts = change.prompts.unwrap_or(config.prompts);
             config.projects.named().try_for_each(|project| projects::check_exists(view, project))?;
             Ok((config != server.config)
                 .then(|| ServerUpdated { server: server.name.clone(), config }.into()))

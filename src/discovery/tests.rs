@@ -68,6 +68,8 @@ impl Catalog {
             description: None,
             projects: Scope::All,
             allow,
+            resources: false,
+            prompts: false,
         };
         self.apply(ServerAdded { server: server.parse().unwrap(), config });
         let digests = definitions.iter().map(|definition| Digest::of(definition.get())).collect();

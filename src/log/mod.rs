@@ -118,7 +118,11 @@ impl Log {
     /// Queues the event, in order, until it is stored. After a broken connection it may be stored twice.
     pub fn emit(&self, event: &Event<ActivityEvent>) {
         // Refusals keep coming during an outage, and must leave room for the outcomes of calls in flight.
-        let limit = if matches!(event.data, ActivityEvent::CallDenied(_)) { BACKLOG } else { 2 * BACKLOG };
+        let limit = if matches!(event.data, ActivityEvent::CallDenied(_) | ActivityEvent::ReadDenied(_)) {
+            BACKLOG
+        } else {
+            2 * BACKLOG
+        };
         self.0.activity.emit(self.message(event), limit);
     }
 

@@ -34,6 +34,12 @@ pub struct ServerConfig {
     /// A name in a list is pinned to the first definition that is listed for it while it is there.
     #[schema(value_type = ScopeSchema)]
     pub allow: Scope<ToolName>,
+    /// Whether those who reach the server may read its resources.
+    #[serde(default)]
+    pub resources: bool,
+    /// Whether those who reach the server may read its prompts.
+    #[serde(default)]
+    pub prompts: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

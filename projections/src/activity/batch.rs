@@ -7,7 +7,7 @@ use toolgate_events::{
     activity::{CallFinished, Cause, Denial},
 };
 
-use super::Status;
+use super::{Kind, Status};
 
 #[derive(Default)]
 pub struct Batch<'a> {
@@ -20,6 +20,7 @@ pub struct Batch<'a> {
 pub struct Row<'a> {
     pub opening: &'a Recorded<ActivityEvent>,
     pub request_id: RequestId,
+    pub kind: Kind,
     pub revision: Revision,
     pub server: Option<&'a ServerName>,
     pub tool: Option<&'a ToolName>,
@@ -50,6 +51,7 @@ impl<'a> Batch<'a> {
                 ActivityEvent::CallStarted(call) => Row {
                     opening: recorded,
                     request_id: call.request_id,
+                    kind: Kind::Tool,
                     revision: call.revision,
                     server: Some(&call.server),
                     tool: Some(&call.tool),
@@ -60,12 +62,35 @@ impl<'a> Batch<'a> {
                 ActivityEvent::CallDenied(call) => Row {
                     opening: recorded,
                     request_id: call.request_id,
+                    kind: Kind::Tool,
                     revision: call.revision,
                     server: call.server.as_ref(),
                     tool: call.tool.as_ref(),
                     project: call.project.as_ref(),
                     session: call.session.as_ref(),
                     state: State::Denied(call.reason),
+                },
+                ActivityEvent::ReadStarted(read) => Row {
+                    opening: recorded,
+                    request_id: read.request_id,
+                    kind: read.kind.into(),
+                    revision: read.revision,
+                    server: Some(&read.server),
+                    tool: None,
+                    project: read.project.as_ref(),
+                    session: read.session.as_ref(),
+                    state: State::Running,
+                },
+                ActivityEvent::ReadDenied(read) => Row {
+                    opening: recorded,
+                    request_id: read.request_id,
+                    kind: read.kind.into(),
+                    revision: read.revision,
+                    server: read.server.as_ref(),
+                    tool: None,
+                    project: read.project.as_ref(),
+                    session: read.session.as_ref(),
+                    state: State::Denied(read.reason),
                 },
                 ActivityEvent::CallFinished(ending) => {
                     match positions.get(&ending.request_id).map(|&position| &mut rows[position].state) {

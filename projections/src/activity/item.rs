@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use toolgate_events::{
-    CorrelationId, MemberId, ProjectName, RequestId, ServerName, Timestamp, activity::Outcome,
+    CorrelationId, MemberId, ProjectName, RequestId, ServerName, Timestamp,
+    activity::{Outcome, ReadKind},
 };
 use utoipa::ToSchema;
 
@@ -23,7 +24,7 @@ pub struct ActivityItem {
     pub kind: Kind,
     /// Null if the caller named a server that the catalog does not know.
     pub server: Option<ServerName>,
-    /// `server.tool`. Null if the caller named an action that the catalog does not know.
+    /// `server.tool`. Null for a resource or a prompt, and if the caller named an action that the catalog does not know.
     pub action: Option<String>,
     pub status: Status,
     /// Why the call was denied, or did not end `ok`.
@@ -40,11 +41,34 @@ pub struct ActivityItem {
     pub revision: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[schema(as = ActivityKind)]
 pub enum Kind {
     Tool,
+    Resource,
+    Prompt,
+}
+
+impl From<ReadKind> for Kind {
+    fn from(kind: ReadKind) -> Self {
+        match kind {
+            ReadKind::Resource => Self::Resource,
+            ReadKind::Prompt => Self::Prompt,
+        }
+    }
 }
 
 #[derive(

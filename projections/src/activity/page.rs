@@ -54,6 +54,11 @@ fn select(visibility: &Visibility, query: &ActivityQuery) -> Statement {
             sql.bind(condition, value);
         }
     }
+    match query.kind {
+        None => &mut sql,
+        Some(Kind::Tool) => sql.push(" AND kind = 'tool'"),
+        Some(kind) => sql.bind(" AND kind <> 'tool' AND kind = ", <&str>::from(kind)),
+    };
     match query.status {
         None => &mut sql,
         Some(Status::Ok) => sql.push(" AND status = 'ok'"),
@@ -68,7 +73,7 @@ fn select(visibility: &Visibility, query: &ActivityQuery) -> Statement {
 fn item(row: &AnyRow) -> sqlx::Result<ActivityItem> {
     Ok(ActivityItem {
         request_id: parse(row.try_get("request_id")?)?,
-        kind: Kind::Tool,
+        kind: parse(row.try_get("kind")?)?,
         server: optional(row, "server")?,
         action: row.try_get("action")?,
         status: parse(row.try_get("status")?)?,

@@ -41,6 +41,7 @@ fn started(call: u64) -> CallStarted {
         revision: 7,
         project: None,
         session: None,
+        continues: None,
     }
 }
 
@@ -122,6 +123,9 @@ fn modelled(events: &[Recorded<ActivityEvent>]) -> Vec<(Timestamp, Status, Optio
             }
             ActivityEvent::CallDenied(call) => {
                 _ = rows.entry(call.request_id).or_insert((event.time, Status::Denied, None))
+            }
+            ActivityEvent::ReadStarted(_) | ActivityEvent::ReadDenied(_) => {
+                unreachable!("only calls are made up")
             }
             // Only an abandoned call has no duration.
             ActivityEvent::CallFinished(call) => {

@@ -41,13 +41,14 @@ fn update(endings: &[&CallFinished]) -> Statement {
 
 fn insert(rows: &[Row]) -> Statement {
     let mut sql = Statement::new(
-        "INSERT INTO activity (sequence, request_id, time_ms, revision, member, project, session, \
+        "INSERT INTO activity (sequence, request_id, kind, time_ms, revision, member, project, session, \
          server, action, status, reason, duration_ms) VALUES ",
     );
     sql.list(rows, |sql, row| {
         let event = &row.opening.event;
         sql.bind("(", bigint(row.opening.sequence))
             .bind(",", row.request_id.to_string())
+            .bind(",", <&str>::from(row.kind))
             .bind(",", event.time.timestamp_millis())
             .bind(",", bigint(row.revision))
             .bind(",", event.actor.map(|actor| actor.member.to_string()))

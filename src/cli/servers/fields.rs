@@ -12,6 +12,12 @@ pub struct Fields {
     /// Which tools may be called: all (future ones too), or tool names with commas. A new server allows none
     #[arg(long)]
     allow: Option<String>,
+    /// Let those who reach it read its resources. --resources=false ends that
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    resources: Option<bool>,
+    /// Let those who reach it read its prompts. --prompts=false ends that
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    prompts: Option<bool>,
     /// What it is for. This helps searches
     #[arg(long)]
     description: Option<String>,
@@ -53,6 +59,8 @@ impl Fields {
             "description": self.description,
             "projects": self.projects.as_deref().map(scope),
             "allow": self.allow.as_deref().map(scope),
+            "resources": self.resources,
+            "prompts": self.prompts,
         }))
     }
 

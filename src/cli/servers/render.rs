@@ -30,6 +30,8 @@ pub fn whole(server: &Value) -> String {
             "auth",
             "projects",
             "allow",
+            "resources",
+            "prompts",
             "status",
             "listed_at",
         ],
