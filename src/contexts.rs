@@ -2,8 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::{Serialize, Serializer};
+use tokio::sync::watch;
 use toolgate_events::{
-    Actor, ContextId, Event, Revision, SessionEvent, Timestamp, now,
+    Actor, ContextId, Digest, Event, Revision, SessionEvent, Timestamp, now,
     sessions::{ActionsSelected, ContextClosed, ContextOpened, ContextRenewed, SelectedAction},
 };
 use toolgate_projections::{Context, Permit, Selection, SessionView};
@@ -19,6 +21,34 @@ pub struct Contexts {
     log: Log,
     view: SessionView,
     limits: Limits,
+    closings: watch::Sender<()>,
+}
+
+/// A context's name for a client without a session: `c` and nine digits, which cost a model few tokens.
+/// It is no secret, since under another token it names another context.
+#[derive(Clone, Copy)]
+pub struct Handle(u32);
+
+impl Handle {
+    pub fn generate() -> Self {
+        Self(uuid::Uuid::new_v4().as_fields().0 % 1_000_000_000)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        text.trim().strip_prefix('c')?.parse().ok().map(Self)
+    }
+
+    /// Derived, so that handles need no record of their own.
+    pub fn context(self, actor: Actor) -> ContextId {
+        let Digest(hash) = Digest::of([&actor.token.0.as_bytes()[..], &self.0.to_be_bytes()].concat());
+        ContextId(uuid::Builder::from_custom_bytes(std::array::from_fn(|index| hash[index])).into_uuid())
+    }
+}
+
+impl Serialize for Handle {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("c{:09}", self.0))
+    }
 }
 
 impl Contexts {
@@ -34,20 +64,19 @@ impl Contexts {
                 break;
             }
         }
-        let contexts = Arc::new(Self { log, view, limits });
+        let contexts = Arc::new(Self { log, view, limits, closings: watch::Sender::default() });
         work.in_background(contexts.clone().sweep());
         Ok(contexts)
     }
 
     /// Many clients never close a session, so a token at its limit loses its stalest one and is not locked out.
-    pub async fn begin(&self, actor: Actor) -> Result<ContextId, LogError> {
-        let context = ContextId::generate();
+    pub async fn begin(&self, actor: Actor, context: ContextId) -> Result<(), LogError> {
         self.record(actor, ContextOpened { context, expires_at: now() + self.limits.context_lifetime })
             .await?;
         for stale in self.view.excess(actor.token, self.limits.max_sessions_per_token) {
             self.end(actor, stale).await?;
         }
-        Ok(context)
+        Ok(())
     }
 
     /// The context, if it is open and the actor's own.
@@ -60,7 +89,17 @@ impl Contexts {
     }
 
     pub async fn end(&self, actor: Actor, context: ContextId) -> Result<(), LogError> {
-        self.record(actor, ContextClosed { context }).await
+        self.record(actor, ContextClosed { context }).await?;
+        self.closings.send_replace(());
+        Ok(())
+    }
+
+    /// Resolves once the context is closed. Waiting for that counts as using it.
+    pub async fn ended(&self, actor: Actor, id: ContextId) {
+        let mut closings = self.closings.subscribe();
+        while self.enter(actor, id).await.is_some() {
+            drop(tokio::time::timeout(self.limits.context_lifetime / 4, closings.changed()).await);
+        }
     }
 
     pub async fn select(

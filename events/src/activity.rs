@@ -117,7 +117,7 @@ pub enum Outcome {
     Unknown,
 }
 
-/// Why a call did not end `ok`. It stands in for the upstream's own words, which are never recorded.
+/// Why a call brought no good result. It stands in for the upstream's own words, which are never recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -139,6 +139,8 @@ pub enum Cause {
     ResultTooLarge,
     /// The caller cancelled the call.
     Cancelled,
+    /// The upstream asked for input. The outcome is `ok`, and the answer makes a call of its own.
+    InputRequired,
     /// The gateway stopped while the call was open.
     Abandoned,
 }

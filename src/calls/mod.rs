@@ -1,131 +1,157 @@
 //! The one path of a tool call: authorize, check the selection, validate, record, send once, record the outcome.
 
+mod continuation;
+mod read;
+mod record;
 mod refusal;
 
+use std::sync::Arc;
+
+use continuation::Binding;
+pub use continuation::InputRequired;
+pub use read::Read;
 pub use refusal::Refusal;
 use serde_json::value::RawValue;
-use tokio::{sync::mpsc, time::Instant};
 use toolgate_events::{
-    ActivityEvent, Actor, CorrelationId, Event, RequestId, Revision, Timestamp,
-    activity::{CallDenied, CallFinished, CallStarted, Cause, Denial, Outcome},
+    Actor, CorrelationId, Event, ProjectName, RequestId, Timestamp,
+    activity::{CallDenied, CallStarted, Denial},
     control::TokenKind,
     now,
 };
-use toolgate_projections::{Caller, Context, ControlView, Permit, authorize};
+use toolgate_projections::{Caller, Context, ControlView, Permit, Selection, authorize, control::Server};
 
-use crate::{
-    gateway::Gateway,
-    log::LogError,
-    upstream::{CallOptions, Progress},
-};
+use crate::{gateway::Gateway, upstream::CallOptions};
 
-/// One attempt to call an action. It must run to its end: see [`crate::gateway::Work::to_the_end`].
+/// Something that a caller wants of an upstream. It takes one request, and one more for each demand for input.
+pub trait Errand: Sync {
+    /// One request, checked and recorded. It must run to its end: see [`crate::gateway::Work::to_the_end`].
+    /// The `request_state` in `options` is that of an earlier [`InputRequired`].
+    fn run(
+        &self,
+        request_id: RequestId,
+        options: CallOptions<'_>,
+    ) -> impl Future<Output = Result<Reply, Refusal>> + Send;
+
+    /// Whether the rules still let the caller's input go to a request that is open.
+    fn is_still_allowed(&self) -> bool;
+}
+
+/// What an upstream said.
+pub enum Reply {
+    /// Its result as it was sent, `isError` or not.
+    Complete(Box<RawValue>),
+    /// Its JSON-RPC error.
+    Error(Box<RawValue>),
+    InputRequired(InputRequired),
+}
+
 pub struct Call<'a> {
     pub gateway: &'a Gateway,
-    pub request_id: RequestId,
     pub actor: Actor,
     pub session: Option<&'a CorrelationId>,
     /// `server.tool`, as the caller typed it. It is never recorded as typed.
     pub action: &'a str,
+    pub found: Found<'a>,
+    pub arguments: &'a RawValue,
 }
 
-impl Call<'_> {
-    /// The upstream's result as it was sent, `isError` or not.
-    pub async fn execute(
-        &self,
-        context: &Context,
-        arguments: &RawValue,
-        progress: Option<mpsc::Sender<Progress>>,
-    ) -> Result<Box<RawValue>, Refusal> {
+/// How the caller came by the action.
+#[derive(Clone, Copy)]
+pub enum Found<'a> {
+    /// It must be selected in this context. Without one, nothing is.
+    BySearch(Option<&'a Context>),
+    InListing,
+}
+
+impl Errand for Call<'_> {
+    async fn run(&self, request_id: RequestId, options: CallOptions<'_>) -> Result<Reply, Refusal> {
         let gateway = self.gateway;
         gateway.log.health().map_err(Refusal::not_sent)?;
         let (view, time) = (gateway.view(), now());
-        let (permit, selection) = authorize(&view, self.actor.token, self.action, time)
-            .and_then(|permit| Ok((permit, context.selection(permit, time)?)))
-            .map_err(|reason| {
-                self.deny(&view, reason);
-                match reason {
-                    Denial::AccountMissing => Refusal::connect_required(),
-                    _ => Refusal::search_required(),
-                }
-            })?;
-        gateway.catalog.schemas.check(permit.definition(), arguments).map_err(|fault| {
-            self.deny(&view, Denial::InvalidArguments);
-            Refusal::invalid_arguments(fault)
-        })?;
-        gateway.contexts.keep_selected(self.actor, context.id, selection, permit).await;
-        self.send(permit, view.revision, time, arguments, progress).await
+        let refuse = |reason, refusal| {
+            self.deny(request_id, &view, reason);
+            refusal
+        };
+        let (permit, selection) =
+            self.permit(&view, time).map_err(|reason| refuse(reason, self.refusal(reason)))?;
+        let valid = gateway.catalog.schemas.check(permit.definition(), self.arguments);
+        valid.map_err(|fault| refuse(Denial::InvalidArguments, Refusal::invalid_arguments(fault)))?;
+
+        let target = (self.action, permit.since());
+        let binding = Binding { log: &gateway.log, actor: self.actor, target, arguments: self.arguments };
+        let invalid = || refuse(Denial::InvalidContinuation, Refusal::invalid_continuation());
+        let earlier =
+            options.request_state.map(|state| binding.open(state).ok_or_else(invalid)).transpose()?;
+        let request_state = earlier.as_ref().and_then(|earlier| earlier.state.as_deref());
+
+        if let (Found::BySearch(Some(context)), Some(selection)) = (self.found, selection) {
+            gateway.contexts.keep_selected(self.actor, context.id, selection, permit).await;
+        }
+        let started = CallStarted {
+            request_id,
+            server: permit.server().name.clone(),
+            tool: permit.definition().name.clone(),
+            definition: permit.definition().digest,
+            revision: view.revision,
+            project: permit.project().cloned(),
+            session: self.session.cloned(),
+            continues: earlier.as_ref().map(|earlier| earlier.request_id),
+        };
+        let options = CallOptions { request_state, ..options };
+        let send = async { Ok(gateway.catalog.route(permit).await?.call(self.arguments, options).await) };
+        record::around(&binding, request_id, (started.into(), time), send).await
     }
 
+    fn is_still_allowed(&self) -> bool {
+        self.gateway.log.health().is_ok() && self.permit(&self.gateway.view(), now()).is_ok()
+    }
+}
+
+impl Call<'_> {
     /// Records a refusal, with as much of the action's name as the rules know.
-    pub fn deny(&self, view: &ControlView, reason: Denial) {
+    pub fn deny(&self, request_id: RequestId, view: &ControlView, reason: Denial) {
         let (server, tool) = self.action.split_once('.').unwrap_or_default();
         let server = view.servers.get(server);
-        let reached = || {
-            Caller::holding(view, self.actor.token, TokenKind::Mcp, now())
-                .ok()?
-                .reach(server?)
-                .ok()?
-                .project()
-        };
-        let of_token = view.tokens.get(&self.actor.token).and_then(|token| token.issued.project.as_ref());
-        self.emit(CallDenied {
-            request_id: self.request_id,
+        let denied = CallDenied {
+            request_id,
             reason,
             revision: view.revision,
             server: server.map(|server| server.name.clone()),
             tool: server.and_then(|server| server.known_name(tool)).cloned(),
-            project: of_token.or_else(reached).cloned(),
+            project: project_of(view, self.actor, server),
             session: self.session.cloned(),
-        });
+        };
+        self.gateway.log.emit(&Event::new(Some(self.actor), denied));
     }
 
-    async fn send(
+    fn permit<'v>(
         &self,
-        permit: Permit<'_>,
-        revision: Revision,
+        view: &'v ControlView,
         time: Timestamp,
-        arguments: &RawValue,
-        progress: Option<mpsc::Sender<Progress>>,
-    ) -> Result<Box<RawValue>, Refusal> {
-        let began = Instant::now();
-        let finish = |outcome, cause| {
-            let duration_ms = u64::try_from(began.elapsed().as_millis()).ok();
-            tracing::debug!(request_id = %self.request_id, action = permit.action(), ?outcome, ?cause, duration_ms, "call");
-            self.emit(CallFinished { request_id: self.request_id, outcome, cause, duration_ms });
-        };
-        let started = CallStarted {
-            request_id: self.request_id,
-            server: permit.server().name.clone(),
-            tool: permit.definition().name.clone(),
-            definition: permit.definition().digest,
-            revision,
-            project: permit.project().cloned(),
-            session: self.session.cloned(),
-            continues: None,
-        };
-        // It bears the time of the decision, so that a replay judges the token's expiry as we did.
-        let started = Event { time, ..Event::new(Some(self.actor), started) };
-        self.gateway.log.append_durably(&started).await.map_err(|error| {
-            if !matches!(error, LogError::Unavailable(_)) {
-                finish(Outcome::NotSent, Some(Cause::LogUnavailable));
+    ) -> Result<(Permit<'v>, Option<Selection>), Denial> {
+        let permit = authorize(view, self.actor.token, self.action, time)?;
+        match self.found {
+            Found::BySearch(context) => {
+                Ok((permit, Some(context.ok_or(Denial::NotSelected)?.selection(permit, time)?)))
             }
-            Refusal::not_sent("the gateway could not record the call")
-        })?;
-        let route = self.gateway.catalog.route(permit).await.map_err(|error| {
-            finish(Outcome::NotSent, Some(Cause::Unreachable));
-            Refusal::not_sent(error)
-        })?;
-        let answer = route.call(arguments, CallOptions { progress, ..CallOptions::default() }).await;
-        match &answer {
-            Ok(result) if result.is_error => finish(Outcome::Error, Some(Cause::ToolError)),
-            Ok(_) => finish(Outcome::Ok, None),
-            Err(error) => finish(error.outcome(), Some(error.cause())),
+            Found::InListing => Ok((permit, None)),
         }
-        Ok(answer?.result)
     }
 
-    fn emit(&self, data: impl Into<ActivityEvent>) {
-        self.gateway.log.emit(&Event::new(Some(self.actor), data));
+    fn refusal(&self, reason: Denial) -> Refusal {
+        match (reason, self.found) {
+            (Denial::AccountMissing, _) => Refusal::connect_required(),
+            (_, Found::BySearch(Some(_))) => Refusal::search_required(),
+            (_, Found::BySearch(None)) => Refusal::context_required(),
+            (_, Found::InListing) => Refusal::not_listed(),
+        }
     }
+}
+
+/// The project that a refusal is recorded under.
+fn project_of(view: &ControlView, actor: Actor, server: Option<&Arc<Server>>) -> Option<ProjectName> {
+    let reached =
+        || Caller::holding(view, actor.token, TokenKind::Mcp, now()).ok()?.reach(server?).ok()?.project();
+    let of_token = view.tokens.get(&actor.token).and_then(|token| token.issued.project.as_ref());
+    of_token.or_else(reached).cloned()
 }

@@ -1,11 +1,16 @@
 //! What an agent is told when it gets no result: a code, and what to do next.
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use toolgate_events::activity::Outcome;
 
 use crate::upstream::UpstreamError;
 
-#[derive(Debug, Serialize)]
+const NOT_ALLOWED: &str = "not_allowed";
+const INVALID_CONTINUATION: &str = "invalid_continuation";
+
+#[derive(Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
 pub struct Refusal {
     error: &'static str,
     message: String,
@@ -35,16 +40,52 @@ impl Refusal {
     pub fn not_sent(why: impl std::fmt::Display) -> Self {
         Self { error: "not_sent", message: format!("Nothing was done: {why}. It is safe to try again.") }
     }
+
+    pub fn context_required() -> Self {
+        let message = "The context is missing, unknown or expired. Call search_tools, then pass the context that it returns.";
+        Self { message: message.into(), ..Self::search_required() }
+    }
+
+    pub fn not_listed() -> Self {
+        let message =
+            "This tool does not exist or is unavailable. List the tools again, then use one of those.";
+        Self { message: message.into(), ..Self::search_required() }
+    }
+
+    /// For resources and prompts.
+    pub fn not_allowed() -> Self {
+        let message = "This endpoint does not offer that. An admin allows a server's resources and prompts.";
+        Self { error: NOT_ALLOWED, message: message.into() }
+    }
+
+    pub fn is_not_allowed(&self) -> bool {
+        self.error == NOT_ALLOWED
+    }
+
+    pub fn invalid_continuation() -> Self {
+        let message = "The requestState was altered, has expired, or belongs to another caller, action or arguments. Nothing was sent.";
+        Self { error: INVALID_CONTINUATION, message: message.into() }
+    }
+
+    pub fn is_invalid_continuation(&self) -> bool {
+        self.error == INVALID_CONTINUATION
+    }
+
+    pub fn input_required() -> Self {
+        let message =
+            "The server stopped to ask for input that this client did not give, so the action is unfinished.";
+        Self { error: "input_required", message: message.into() }
+    }
+
+    pub fn upstream_error(said: &RawValue) -> Self {
+        Self { error: "upstream_error", message: format!("The server answered with an error: {said}") }
+    }
 }
 
 impl From<UpstreamError> for Refusal {
     fn from(error: UpstreamError) -> Self {
-        match (error.outcome(), error.rpc_error()) {
-            (Outcome::NotSent, _) => Self::not_sent(error),
-            (Outcome::Error, Some(said)) => Self {
-                error: "upstream_error",
-                message: format!("The server answered with an error: {said}"),
-            },
+        match error.outcome() {
+            Outcome::NotSent => Self::not_sent(error),
             _ => {
                 let message = format!(
                     "The action may have run: {error}. Check the external system before trying again."

@@ -4,6 +4,7 @@ mod address;
 mod connection;
 mod listing;
 mod presets;
+mod reading;
 mod refresh;
 mod schemas;
 

@@ -8,11 +8,24 @@ use toolgate_events::{Timestamp, now};
 use super::{client::Client, members::Directory, output::table};
 use crate::gateway::settings::duration;
 
-const FIELDS: [&str; 8] =
-    ["time", "action", "status", "reason", "duration_ms", "member", "project", "request_id"];
+const FIELDS: [&str; 10] = [
+    "time",
+    "kind",
+    "server",
+    "action",
+    "status",
+    "reason",
+    "duration_ms",
+    "member",
+    "project",
+    "request_id",
+];
 
 #[derive(Args, Serialize)]
 pub struct Filters {
+    /// tool, resource or prompt
+    #[arg(long)]
+    kind: Option<String>,
     #[arg(long)]
     server: Option<String>,
     /// server.tool

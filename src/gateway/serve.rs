@@ -55,6 +55,7 @@ async fn run(settings: Settings, log: Log, data_dir: &Path, listener: Listener) 
     let (outcome, connections) = listener.serve_until(http::router(gateway.clone()), stop).await;
 
     tracing::info!("stopping once the calls in flight have finished; signal again to stop now");
+    gateway.work.begin_closing();
     let drained = async {
         connections.shutdown().await;
         gateway.work.finish_requests().await;

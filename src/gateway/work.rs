@@ -12,6 +12,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub struct Work {
     requests: TaskTracker,
     background: TaskTracker,
+    closing: CancellationToken,
     stop: CancellationToken,
 }
 
@@ -27,6 +28,15 @@ impl Work {
     /// Work that a shutdown drops, once the requests are done.
     pub fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.background.spawn(self.stop.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Resolves when a shutdown begins. Whatever would wait for ever, such as an open stream, ends then.
+    pub fn closing(&self) -> impl Future<Output = ()> + use<> {
+        self.closing.clone().cancelled_owned()
+    }
+
+    pub(super) fn begin_closing(&self) {
+        self.closing.cancel();
     }
 
     pub(super) async fn finish_requests(&self) {

@@ -18,7 +18,7 @@ use crate::{api, gateway::Gateway, mcp};
 pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .merge(api::router(&gateway))
-        .merge(mcp::router())
+        .merge(mcp::router(&gateway))
         .layer(middleware::map_request_with_state(gateway.clone(), guard::refuse_foreign))
         // Probes come after the guard, since load balancers send whatever Host they like.
         .route("/healthz", get(health::alive))

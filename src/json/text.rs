@@ -8,6 +8,11 @@ pub fn raw(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).expect("our own types serialize to JSON")
 }
 
+/// JSON that is written in our source.
+pub fn literal(text: &'static str) -> &'static RawValue {
+    serde_json::from_str(text).expect("our own literals are JSON")
+}
+
 /// The same JSON without white space between its tokens.
 pub fn minify(json: &RawValue) -> Box<RawValue> {
     let kept =

@@ -18,6 +18,7 @@ const MAC_HEADER: &str = "Toolgate-Mac";
 pub struct Keys {
     pub signing: Ed25519KeyPair,
     pub vault: Cipher,
+    pub entrusted: Cipher,
     messages: hmac::Key,
     tokens: hmac::Key,
 }
@@ -29,6 +30,7 @@ impl Keys {
         Self {
             signing: Ed25519KeyPair::from_seed_unchecked(&derive("signing")).expect("the seed has 256 bits"),
             vault: Cipher::new(&derive("vault")),
+            entrusted: Cipher::new(&derive("entrusted")),
             messages: hmac::Key::new(hmac::HMAC_SHA256, &derive("messages")),
             tokens: hmac::Key::new(hmac::HMAC_SHA256, &derive("tokens")),
         }

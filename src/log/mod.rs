@@ -87,6 +87,15 @@ impl Log {
         self.0.keys.token_hash(token)
     }
 
+    /// Encrypts state that a client keeps for us. Any gateway on this log can take it back, under the same subject.
+    pub fn entrust(&self, subject: &str, state: &[u8]) -> Vec<u8> {
+        self.0.keys.entrusted.encrypt(subject, state)
+    }
+
+    pub fn take_back(&self, subject: &str, entrusted: &[u8]) -> Option<Vec<u8>> {
+        self.0.keys.entrusted.decrypt(subject, entrusted)
+    }
+
     /// Tells this log from any other.
     pub fn identity(&self) -> Digest {
         Digest::of(self.0.keys.public().0)

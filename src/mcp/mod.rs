@@ -1,17 +1,12 @@
 //! The MCP front end. It reads projections and emits events.
 
+mod conversation;
+mod direct;
 mod endpoint;
 mod helpers;
-mod jsonrpc;
 mod protocol;
-mod transport;
+mod relay;
+pub mod transport;
+mod watch;
 
-use std::sync::Arc;
-
-use axum::{Router, routing::post};
-
-use crate::gateway::Gateway;
-
-pub fn router() -> Router<Arc<Gateway>> {
-    Router::new().route("/mcp", post(endpoint::post).delete(endpoint::delete).get(endpoint::get))
-}
+pub use endpoint::router;

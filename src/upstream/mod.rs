@@ -23,7 +23,7 @@ pub use call::{CallOptions, Capabilities, InputRequired, Question, UpstreamResul
 pub use client::{Connector, Upstream, UpstreamLimits};
 pub use endpoint::{Endpoint, HeaderError, Target, UrlError, check_header, check_url};
 pub use error::UpstreamError;
-pub use mirror::check_mirrors;
+pub use mirror::{check_mirrors, parameters};
 pub use network::http_client;
 pub use program::Program;
 pub use progress::Progress;

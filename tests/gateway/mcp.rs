@@ -1,7 +1,10 @@
 //! `/mcp`, as an agent meets it.
 
 mod access;
+mod dialogue;
+mod direct;
 mod discovery;
+mod eras;
 mod limits;
 mod outcomes;
 mod payloads;

@@ -6,24 +6,48 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::support::{
+    eras::LEGACY,
     gateway::TestGateway,
     peers::{self, Everything},
+    scene::Scene,
+    upstream::{Behaviour, MODERN, Tool},
     wait::within_deadline,
 };
 
 #[tokio::test]
 async fn the_typescript_sdk_searches_and_executes() {
-    searches_and_executes(peers::node(&["typescript_client.js", "v1"])).await;
+    assert_eq!(searches_and_executes(peers::node(&["typescript_client.js", "v1"])).await, None);
 }
 
 #[tokio::test]
 async fn the_typescript_v2_client_negotiates_searches_and_executes() {
-    searches_and_executes(peers::node(&["typescript_client.js", "v2"])).await;
+    assert!(searches_and_executes(peers::node(&["typescript_client.js", "v2"])).await.is_some());
 }
 
 #[tokio::test]
 async fn the_python_sdk_searches_and_executes() {
-    searches_and_executes(peers::python(&["python_client.py"])).await;
+    assert!(searches_and_executes(peers::python(&["python_client.py"])).await.is_some());
+}
+
+#[tokio::test]
+async fn sdk_clients_of_both_eras_call_a_listed_tool_and_answer_its_question() {
+    let typescript = |sdk| peers::node(&["typescript_client.js", sdk]);
+    for (version, clients) in [
+        (LEGACY, vec![typescript("v1")]),
+        (MODERN, vec![typescript("v1"), typescript("v2"), peers::python(&["python_client.py"])]),
+    ] {
+        let scene = Scene::speaking(version, [Tool::new("ask").does(Behaviour::Elicit)]).await;
+        for client in clients {
+            let plan = json!([{"name": "fixture__ask", "arguments": {}}]);
+            let Transcript { tools, calls, .. } = run(client, &scene.gateway, "/mcp/tools", plan).await;
+            assert_eq!(tools, ["fixture__ask"]);
+            assert!(
+                calls[0].result["content"][0]["text"].as_str().unwrap().contains("caller"),
+                "{}",
+                calls[0].result
+            );
+        }
+    }
 }
 
 /// What a client printed.
@@ -31,6 +55,7 @@ async fn the_python_sdk_searches_and_executes() {
 struct Transcript {
     tools: Vec<String>,
     calls: Vec<Call>,
+    context: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -39,7 +64,8 @@ struct Call {
     progress: Vec<(f64, f64)>,
 }
 
-async fn searches_and_executes(client: Command) {
+/// Returns the context handle, which only a client of 2026-07-28 is given.
+async fn searches_and_executes(client: Command) -> Option<String> {
     let steps = [
         ("echo back a string", "echo", json!({"message": "héllo \"✓\""})),
         ("tiny logo image", "get-tiny-image", json!({})),
@@ -58,7 +84,7 @@ async fn searches_and_executes(client: Command) {
             json!({"name": "execute_tool", "arguments": {"name": action, "arguments": arguments}}),
         ]
     });
-    let Transcript { tools: helpers, calls } = run(client, &gateway, plan.collect()).await;
+    let Transcript { tools: helpers, calls, context } = run(client, &gateway, "/mcp", plan.collect()).await;
 
     assert_eq!(helpers, ["search_tools", "execute_tool", "connections"]);
     for (search, action) in calls.iter().step_by(2).zip(&actions) {
@@ -84,11 +110,12 @@ async fn searches_and_executes(client: Command) {
     let activity = gateway.admin().activity("").await;
     let rows: Vec<_> = activity.iter().rev().map(|row| json!([row["action"], row["status"]])).collect();
     assert_eq!(rows, actions.map(|action| json!([action, "ok"])));
+    context
 }
 
-async fn run(mut client: Command, gateway: &TestGateway, calls: Value) -> Transcript {
+async fn run(mut client: Command, gateway: &TestGateway, path: &str, calls: Value) -> Transcript {
     let token = gateway.admin().issue(json!({"kind": "mcp"})).await.secret;
-    client.env("MCP_URL", format!("{}/mcp", gateway.url)).env("MCP_TOKEN", token);
+    client.env("MCP_URL", format!("{}{path}", gateway.url)).env("MCP_TOKEN", token);
     let output = within_deadline("the client", client.env("MCP_CALLS", calls.to_string()).output()).await;
     let output = output.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -10,6 +10,7 @@ import os
 import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types import ElicitResult
 
 
 async def call(client, params):
@@ -22,15 +23,28 @@ async def call(client, params):
     return {"result": result.model_dump(mode="json", by_alias=True, exclude_unset=True), "progress": progress}
 
 
+async def answer(_context, _params):
+    return ElicitResult(action="accept", content={"name": "caller"})
+
+
 async def main():
     headers = {"Authorization": f"Bearer {os.environ['MCP_TOKEN']}"}
     async with (
         httpx2.AsyncClient(headers=headers, timeout=None) as http,
-        Client(streamable_http_client(os.environ["MCP_URL"], http_client=http)) as client,
+        Client(
+            streamable_http_client(os.environ["MCP_URL"], http_client=http), elicitation_callback=answer
+        ) as client,
     ):
         tools = [tool.name for tool in (await client.list_tools()).tools]
-        calls = [await call(client, params) for params in json.loads(os.environ["MCP_CALLS"])]
-    print(json.dumps({"tools": tools, "calls": calls}))
+        calls, context = [], None
+        for params in json.loads(os.environ["MCP_CALLS"]):
+            if context:
+                params["arguments"]["context"] = context
+            calls.append(await call(client, params))
+            # As a model would, it passes back the handle that a search returns.
+            if params["name"] == "search_tools" and not context:
+                context = json.loads(calls[-1]["result"]["content"][0]["text"]).get("context")
+    print(json.dumps({"tools": tools, "calls": calls, "context": context}))
 
 
 asyncio.run(main())

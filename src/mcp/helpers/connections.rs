@@ -32,7 +32,7 @@ struct Service<'a> {
 }
 
 impl Conversation {
-    pub(super) async fn connections(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
+    pub(in crate::mcp) async fn connections(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
         let Arguments { server } = call.arguments()?;
         let (catalog, view) = (&self.gateway.catalog, self.gateway.view());
         let mut servers = Vec::new();

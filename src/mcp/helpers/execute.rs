@@ -4,16 +4,16 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
-use toolgate_events::{Actor, CorrelationId, RequestId, activity::Denial, control::TokenKind, now};
-use toolgate_projections::{Caller, ControlView};
+use toolgate_events::{RequestId, activity::Denial};
 
-use super::{Conversation, Operation};
+use super::Conversation;
 use crate::{
-    calls::{Call, Refusal},
-    gateway::Gateway,
-    mcp::{jsonrpc::Request, protocol::ToolCall},
-    upstream::Progress,
+    calls::Found,
+    mcp::{
+        protocol::{ToolCall, as_object, refusal_result},
+        relay::{self, Continuation},
+        transport::{Answer, Client},
+    },
 };
 
 #[derive(Deserialize)]
@@ -23,64 +23,35 @@ struct Arguments<'a> {
     name: Cow<'a, str>,
     #[serde(borrow)]
     arguments: Option<&'a RawValue>,
+    context: Option<String>,
 }
 
 impl Conversation {
-    pub(super) async fn execute(
+    pub(in crate::mcp) async fn execute(
         &self,
         request: &ToolCall,
+        continuation: Continuation,
         request_id: RequestId,
-        progress: Option<mpsc::Sender<Progress>>,
-    ) -> Result<Box<RawValue>, Refusal> {
-        let call = Call {
-            gateway: &self.gateway,
-            request_id,
-            actor: self.actor,
-            session: self.session.as_ref(),
-            action: "",
+        client: &Client,
+    ) -> Answer {
+        let Arguments { name, arguments, context } = match request.arguments() {
+            Ok(arguments) => arguments,
+            Err(refusal) => {
+                self.deny(request_id, &action_of(request), &self.gateway.view(), Denial::InvalidArguments);
+                return Ok(refusal_result(&refusal));
+            }
         };
-        let Arguments { name, arguments } = request.arguments().inspect_err(|_| {
-            Call { action: &action_of(request), ..call }.deny(&self.gateway.view(), Denial::InvalidArguments);
-        })?;
-        Call { action: &name, ..call }.execute(&self.context, &as_object(arguments), progress).await
-    }
-}
-
-/// Records a call whose token was once good for it. Such a request is answered 401, but belongs in Activity.
-pub fn record_turned_away(
-    gateway: &Gateway,
-    view: &ControlView,
-    actor: Actor,
-    session: Option<&CorrelationId>,
-    request: &Request,
-) {
-    if view.tokens.get(&actor.token).is_some_and(|token| token.issued.kind == TokenKind::Mcp)
-        && let Err(reason) = Caller::holding(view, actor.token, TokenKind::Mcp, now())
-        && let Ok(Operation::Execute(call, request_id)) = Operation::of(request)
-    {
-        Call { gateway, request_id, actor, session, action: &action_of(&call) }.deny(view, reason);
+        let (context, arguments) = (self.context_named(context.as_deref()).await, as_object(arguments));
+        let call = self.call(&name, Found::BySearch(context.as_deref()), &arguments);
+        relay::tool_answer(relay::carry(&call, request_id, continuation, client).await, client.era)
     }
 }
 
 /// The action that a request names, whatever else is wrong with it.
-fn action_of(request: &ToolCall) -> String {
+pub fn action_of(request: &ToolCall) -> String {
     #[derive(Deserialize)]
     struct Named {
         name: String,
     }
     request.arguments().map(|Named { name }| name).unwrap_or_default()
-}
-
-/// Models leave out empty arguments, and sometimes write the object inside a string.
-/// Anything else that is not an object is left for validation to refuse.
-fn as_object(arguments: Option<&RawValue>) -> Cow<'_, RawValue> {
-    let empty = || Cow::Borrowed(serde_json::from_str("{}").expect("an empty object is JSON"));
-    match arguments {
-        None => empty(),
-        Some(quoted) if quoted.get().starts_with('"') => match serde_json::from_str::<String>(quoted.get()) {
-            Ok(text) if text.trim().is_empty() => empty(),
-            text => text.and_then(RawValue::from_string).map_or(Cow::Borrowed(quoted), Cow::Owned),
-        },
-        Some(arguments) => Cow::Borrowed(arguments),
-    }
 }

@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use super::{Conversation, given};
 use crate::{
     calls::Refusal,
+    contexts::Handle,
     discovery::{Found, Source, look_up},
     mcp::protocol::{ToolCall, text_result},
 };
@@ -18,15 +19,18 @@ struct Arguments {
     query: Option<String>,
     name: Option<String>,
     server: Option<String>,
+    context: Option<String>,
 }
 
 #[derive(Serialize)]
 struct Reply<'a> {
     actions: Found<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<Handle>,
 }
 
 impl Conversation {
-    pub(super) async fn search(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
+    pub(in crate::mcp) async fn search(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
         let arguments: Arguments = call.arguments()?;
         let (query, name) = (given(arguments.query.as_deref()), given(arguments.name.as_deref()));
         let wanted = name.or(query).ok_or_else(|| Refusal::invalid_arguments("give a query or a name"))?;
@@ -50,14 +54,15 @@ impl Conversation {
         let actions =
             if name.is_some() { look_up(&sources, wanted) } else { gateway.index.search(&sources, wanted) };
 
+        let (context, handle) = self.context_to_search_in(arguments.context.as_deref()).await?;
         if !actions.is_empty() {
             let permits: Vec<_> = actions.permits().collect();
             gateway
                 .contexts
-                .select(self.actor, self.context.id, view.revision, &permits)
+                .select(self.actor, context, view.revision, &permits)
                 .await
                 .map_err(Refusal::not_sent)?;
         }
-        Ok(text_result(&Reply { actions }))
+        Ok(text_result(&Reply { actions, context: handle }))
     }
 }

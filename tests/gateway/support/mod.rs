@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod api;
 pub mod checks;
+pub mod eras;
 pub mod gateway;
 pub mod nats;
 pub mod peers;

@@ -1,5 +1,6 @@
 //! JSON-RPC 2.0 messages, with ids and payloads left as the text that they came in.
 
+use axum::http::StatusCode;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -7,11 +8,21 @@ use crate::http::{Problem, body::malformed};
 
 const MAX_BATCH: usize = 100;
 
-/// The requests in one HTTP body. Notifications and responses need no answer, and are left out.
+/// The messages in one HTTP body, less the notifications that mean nothing to us.
 pub struct Incoming {
     pub requests: Vec<Request>,
-    pub is_batch: bool,
+    pub(super) signals: Vec<Signal>,
+    pub(super) is_batch: bool,
 }
+
+/// A message about an earlier request, with that request's id.
+pub(super) enum Signal {
+    Cancel(Box<RawValue>),
+    Reply(Box<RawValue>, Reply),
+}
+
+/// A client's `result`, or its `error`.
+pub type Reply = Result<Box<RawValue>, Box<RawValue>>;
 
 pub struct Request {
     pub id: Box<RawValue>,
@@ -19,10 +30,12 @@ pub struct Request {
     params: Option<Box<RawValue>>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RpcError {
-    pub code: i32,
+    pub code: i64,
     pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Box<RawValue>>,
 }
 
 pub type Answer = Result<Box<RawValue>, RpcError>;
@@ -35,8 +48,8 @@ struct Message {
     id: Option<Box<RawValue>>,
     method: Option<String>,
     params: Option<Box<RawValue>>,
-    result: Option<serde::de::IgnoredAny>,
-    error: Option<serde::de::IgnoredAny>,
+    result: Option<Box<RawValue>>,
+    error: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -58,25 +71,42 @@ impl Incoming {
         } else {
             vec![text]
         };
-        let requests = messages.into_iter().filter_map(|message| Request::parse(message).transpose());
-        Ok(Self { requests: requests.collect::<Result<_, _>>()?, is_batch })
+        let mut incoming = Self { requests: Vec::new(), signals: Vec::new(), is_batch };
+        messages.into_iter().try_for_each(|message| incoming.add(message))?;
+        Ok(incoming)
+    }
+
+    fn add(&mut self, text: &str) -> Result<(), Problem> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Cancelled {
+            request_id: Box<RawValue>,
+        }
+        let Message { id, method, params, result, error, .. } = serde_json::from_str(text)
+            .map_err(|error| if error.is_data() { invalid(error) } else { malformed(error) })?;
+        match (method, id) {
+            (Some(method), Some(id)) if is_string_or_number(&id) => {
+                self.requests.push(Request { id, method, params })
+            }
+            (Some(_), Some(_)) => return Err(invalid("an id is a string or a number")),
+            (Some(method), None) if method == "notifications/cancelled" => {
+                let cancelled = params.and_then(|params| serde_json::from_str(params.get()).ok());
+                self.signals.extend(cancelled.map(|Cancelled { request_id }| Signal::Cancel(request_id)));
+            }
+            (Some(_), None) => {}
+            (None, id) => {
+                let reply = error
+                    .map(Err)
+                    .or(result.map(Ok))
+                    .ok_or_else(|| invalid("it has no method, result or error"))?;
+                self.signals.extend(id.map(|id| Signal::Reply(id, reply)));
+            }
+        }
+        Ok(())
     }
 }
 
 impl Request {
-    fn parse(text: &str) -> Result<Option<Self>, Problem> {
-        let Message { id, method, params, result, error, .. } = serde_json::from_str(text)
-            .map_err(|error| if error.is_data() { invalid(error) } else { malformed(error) })?;
-        match (method, id) {
-            (Some(method), Some(id)) if is_string_or_number(&id) => Ok(Some(Self { id, method, params })),
-            (Some(_), Some(_)) => Err(invalid("an id is a string or a number")),
-            (None, _) if result.is_none() && error.is_none() => {
-                Err(invalid("it has no method, result or error"))
-            }
-            _ => Ok(None),
-        }
-    }
-
     pub fn params<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
         serde_json::from_str(self.params.as_deref().map_or("{}", RawValue::get)).map_err(|error| {
             RpcError::invalid_params(format_args!("invalid params: {:.300}", error.to_string()))
@@ -85,12 +115,36 @@ impl Request {
 }
 
 impl RpcError {
+    pub const HEADER_MISMATCH: i64 = -32020;
+    pub const MISSING_CAPABILITY: i64 = -32021;
+    pub const UNSUPPORTED_VERSION: i64 = -32022;
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL: i64 = -32603;
+
+    pub fn new(code: i64, message: impl ToString) -> Self {
+        Self { code, message: message.to_string(), data: None }
+    }
+
     pub fn method_not_found(method: &str) -> Self {
-        Self { code: -32601, message: format!("this endpoint has no method {method:.100}") }
+        Self::new(Self::METHOD_NOT_FOUND, format_args!("this endpoint has no method {method:.100}"))
     }
 
     pub fn invalid_params(message: impl ToString) -> Self {
-        Self { code: -32602, message: message.to_string() }
+        Self::new(Self::INVALID_PARAMS, message)
+    }
+
+    pub fn internal(message: impl ToString) -> Self {
+        Self::new(Self::INTERNAL, message)
+    }
+
+    /// The HTTP status that 2026-07-28 gives it.
+    pub(super) fn status(&self) -> StatusCode {
+        match self.code {
+            Self::UNSUPPORTED_VERSION..=Self::HEADER_MISMATCH => StatusCode::BAD_REQUEST,
+            Self::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+            _ => StatusCode::OK,
+        }
     }
 }
 
@@ -98,10 +152,10 @@ impl From<&Problem> for RpcError {
     fn from(problem: &Problem) -> Self {
         let code = match problem.code {
             "malformed_json" => -32700,
-            _ if problem.status.is_server_error() => -32603,
+            _ if problem.status.is_server_error() => Self::INTERNAL,
             _ => -32600,
         };
-        Self { code, message: problem.detail.clone() }
+        Self::new(code, &problem.detail)
     }
 }
 
@@ -112,6 +166,10 @@ pub fn response(id: &RawValue, answer: &Answer) -> String {
         Ok(result) => frame(r#","result":"#, result),
         Err(error) => frame(r#","error":"#, &crate::json::raw(error)),
     }
+}
+
+pub fn request(id: &RawValue, method: &'static str, params: &RawValue) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#)
 }
 
 pub fn notification(method: &'static str, params: &RawValue) -> String {

@@ -1,4 +1,4 @@
-//! Streamable HTTP from the server's side: an answer as JSON or as server-sent events, whichever the client takes.
+//! An answer as JSON or as server-sent events, whichever the client takes.
 
 use std::convert::Infallible;
 
@@ -11,8 +11,9 @@ use axum::{
 };
 use futures_util::{FutureExt, Stream, StreamExt, future::ready, stream};
 use serde_json::value::RawValue;
+use tokio::sync::mpsc;
 
-use super::jsonrpc;
+use super::{RpcError, jsonrpc};
 use crate::http::Problem;
 
 /// The forms of answer that a client accepts.
@@ -49,29 +50,47 @@ impl Accept {
     }
 }
 
-/// Sends the notifications as they come, and `answer` after the last of them.
+/// Sends `first` and the other messages as they come, and `answer` after the last of them.
 pub fn reply_after(
-    notifications: impl Stream<Item = String> + Send + 'static,
+    first: Option<String>,
+    mut messages: mpsc::Receiver<String>,
     answer: impl Future<Output = String> + Send + 'static,
 ) -> Response {
+    let messages = stream::iter(first).chain(stream::poll_fn(move |task| messages.poll_recv(task)));
     let answer = answer.shared();
-    // The answer is driven meanwhile, since its work is what makes the notifications and ends them.
+    // The answer is driven meanwhile, since its work is what makes the messages and ends them.
     let working = answer.clone().into_stream().filter(|_| ready(false));
-    as_events(stream::select(notifications, working).chain(answer.into_stream()))
+    as_events(stream::select(messages, working).chain(answer.into_stream()))
 }
 
-/// A request that was turned away before any method ran.
-pub struct Rejection(Problem);
+/// A request that was turned away with an HTTP status.
+pub struct Rejection(Box<Response>);
 
-impl<P: Into<Problem>> From<P> for Rejection {
-    fn from(problem: P) -> Self {
-        Self(problem.into())
+impl Rejection {
+    pub(super) fn of(status: StatusCode, id: &RawValue, error: RpcError) -> Self {
+        Self((status, as_json(jsonrpc::response(id, &Err(error)))).into_response().into())
+    }
+
+    pub(super) fn bad_request(id: &RawValue, error: RpcError) -> Self {
+        Self::of(StatusCode::BAD_REQUEST, id, error)
+    }
+}
+
+impl From<RpcError> for Rejection {
+    fn from(error: RpcError) -> Self {
+        Self::bad_request(RawValue::NULL, error)
+    }
+}
+
+impl From<Problem> for Rejection {
+    fn from(problem: Problem) -> Self {
+        Self(problem.respond_with(as_json(jsonrpc::response(RawValue::NULL, &Err((&problem).into())))).into())
     }
 }
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        self.0.respond_with(as_json(jsonrpc::response(RawValue::NULL, &Err((&self.0).into()))))
+        *self.0
     }
 }
 
@@ -79,7 +98,7 @@ fn as_json(message: String) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], message)
 }
 
-fn as_events(messages: impl Stream<Item = String> + Send + 'static) -> Response {
+pub fn as_events(messages: impl Stream<Item = String> + Send + 'static) -> Response {
     // In JSON a line break is only ever white space, and not every client joins `data:` lines.
     let events = messages
         .map(|message| Ok::<_, Infallible>(Event::default().data(message.replace(['\r', '\n'], " "))));

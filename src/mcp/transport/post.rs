@@ -1,0 +1,174 @@
+//! A POST, from its era's checks to its answer.
+
+use std::sync::Arc;
+
+use axum::{
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+};
+use futures_util::{FutureExt, future::join_all};
+use serde_json::json;
+
+use super::{
+    Answer, Client, Era, Fields, Incoming, Rejection, Request, Service, Transport, era,
+    framing::{self, Accept},
+    jsonrpc,
+    session::{self, Session},
+};
+use crate::{http::Problem, json};
+
+impl Transport {
+    pub async fn post(
+        self: &Arc<Self>,
+        mut service: impl Service,
+        headers: &HeaderMap,
+        mut incoming: Incoming,
+    ) -> Result<Response, Rejection> {
+        let accept = Accept::of(headers)?;
+        let is_batch = incoming.is_batch;
+        let Some(request) = incoming.requests.pop_if(|_| !is_batch) else {
+            return Box::pin(self.batch_or_signal(service, headers, incoming, accept)).await;
+        };
+        let fields = match request.params() {
+            Ok(fields) => fields,
+            Err(error) => return Ok(accept.reply(jsonrpc::response(&request.id, &Err(error)))),
+        };
+        let era = Era::of(headers, &request, &fields)
+            .map_err(|error| Rejection::bad_request(&request.id, error))?;
+        let session = match (era, request.method.as_str()) {
+            (Era::Legacy, "initialize") => {
+                return Ok(Box::pin(session::initialize(&service, &request, accept)).await?);
+            }
+            (Era::Legacy, _) => session::enter(&mut service, headers).await?,
+            (Era::Modern, "server/discover") => {
+                return Ok(accept.answer(era, &request, Box::pin(discover(&service)).await?));
+            }
+            (Era::Modern, "subscriptions/listen") => return self.listen(service, &request, accept),
+            (Era::Modern, _) => None,
+        };
+        Ok(self.answer_one(service, headers, request, fields, (era, session), accept).await?)
+    }
+
+    async fn answer_one<S: Service>(
+        self: &Arc<Self>,
+        service: S,
+        headers: &HeaderMap,
+        request: Request,
+        mut fields: Fields,
+        (era, session): (Era, Option<Session>),
+        accept: Accept,
+    ) -> Result<Response, Problem> {
+        let slot = self.reserve(&self.calls, 1, "calls in flight")?;
+        if era == Era::Legacy && request.method == "ping" {
+            return Ok(accept.answer(era, &request, pong()));
+        }
+        let meta = fields.meta.take().unwrap_or_default();
+        let operation = match service.read(&request, fields, era, headers) {
+            Ok(operation) => operation,
+            Err(error) => return Ok(accept.answer(era, &request, Err(error))),
+        };
+        let receipt = S::receipt(&operation).map(|(name, id)| [(name, id.to_string())]);
+        let (client, messages) = Client::new(self, era, session, &request.id, meta, accept.events);
+        let wants_progress = client.progress_token.is_some();
+        let hang_up = (era == Era::Modern).then(|| client.cancelled.clone().drop_guard());
+        let work = self.work.to_the_end(async move {
+            let _slot = slot;
+            service.perform(operation, &client).await
+        });
+        let mut answer = work.map(move |answer| {
+            drop(hang_up);
+            answer
+        });
+        let Some(mut messages) = messages else {
+            return Ok((receipt, accept.answer(era, &request, answer.await)).into_response());
+        };
+        // Most calls of a client that could be asked never ask it, and are spared the stream.
+        let mut first = None;
+        if !wants_progress {
+            tokio::select! {
+                biased;
+                answer = &mut answer => return Ok((receipt, accept.answer(era, &request, answer)).into_response()),
+                Some(message) = messages.recv() => first = Some(message),
+            }
+        }
+        let last = answer.map(move |answer| respond(era, &request, answer));
+        Ok((receipt, framing::reply_after(first, messages, last)).into_response())
+    }
+
+    async fn batch_or_signal(
+        self: &Arc<Self>,
+        mut service: impl Service,
+        headers: &HeaderMap,
+        Incoming { requests, signals, is_batch }: Incoming,
+        accept: Accept,
+    ) -> Result<Response, Rejection> {
+        let era = Era::of_headers(headers)?;
+        if is_batch {
+            era::allows_batches(headers).map_err(|rule| Problem::bad_request("invalid_request", rule))?;
+        }
+        let session = if era == Era::Legacy { session::enter(&mut service, headers).await? } else { None };
+        if let Some(session) = session {
+            signals.into_iter().for_each(|signal| self.waiting.deliver(session.id, signal));
+        }
+        if requests.is_empty() {
+            return Ok(StatusCode::ACCEPTED.into_response());
+        }
+        let slots = self.reserve(&self.calls, requests.len(), "calls in flight")?;
+        let (transport, headers) = (self.clone(), headers.clone());
+        let answers = self.work.to_the_end(async move {
+            let _slots = slots;
+            let answers = requests
+                .iter()
+                .map(|request| transport.answer_in_batch(&service, &headers, request, session));
+            let responses = requests
+                .iter()
+                .zip(join_all(answers).await)
+                .map(|(request, answer)| respond(era, request, answer));
+            format!("[{}]", responses.collect::<Vec<_>>().join(","))
+        });
+        Ok(accept.reply(answers.await))
+    }
+
+    async fn answer_in_batch(
+        self: &Arc<Self>,
+        service: &impl Service,
+        headers: &HeaderMap,
+        request: &Request,
+        session: Option<Session>,
+    ) -> Answer {
+        if request.method == "ping" {
+            return pong();
+        }
+        let operation = service.read(request, request.params()?, Era::Legacy, headers)?;
+        let (client, _) = Client::new(self, Era::Legacy, session, &request.id, Default::default(), false);
+        service.perform(operation, &client).await
+    }
+}
+
+impl Accept {
+    pub(super) fn answer(self, era: Era, request: &Request, answer: Answer) -> Response {
+        match answer {
+            Err(error) if era == Era::Modern && error.status() != StatusCode::OK => {
+                Rejection::of(error.status(), &request.id, error).into_response()
+            }
+            answer => self.reply(respond(era, request, answer)),
+        }
+    }
+}
+
+fn respond(era: Era, request: &Request, answer: Answer) -> String {
+    jsonrpc::response(&request.id, &answer.map(|result| era.shape(&request.method, result)))
+}
+
+async fn discover(service: &impl Service) -> Result<Answer, Problem> {
+    let capabilities = service.capabilities().await?;
+    Ok(Ok(json::raw(&json!({
+        "supportedVersions": era::VERSIONS,
+        "capabilities": capabilities,
+        "_meta": {"io.modelcontextprotocol/serverInfo": session::server_info()},
+    }))))
+}
+
+fn pong() -> Answer {
+    Ok(json::literal("{}").to_owned())
+}
