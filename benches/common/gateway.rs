@@ -23,7 +23,9 @@ pub async fn launch() -> Result<TestGateway> {
     drop(tempfile::env::override_temp_dir(scratch_folder()?));
     let mut gateway = TestGateway::prepare(&[]);
     gateway.variables = vec![("ALLOW_INSECURE_MCP".into(), "true".into())];
+    gateway.use_search_model();
     gateway.launch().await;
+    gateway.wait_for_hybrid_search().await;
     Ok(gateway)
 }
 

@@ -6,7 +6,7 @@ use toolgate_projections::Permit;
 
 use super::{
     Source,
-    segment::{PerField, Segment},
+    segment::{Document, PerField, Segment},
 };
 
 const WEIGHTS: PerField = [3.0, 2.0, 1.0, 0.6, 0.3, 0.3];
@@ -15,16 +15,26 @@ const SATURATION: f32 = 1.2;
 /// How far a long field is discounted: BM25's b.
 const LENGTH_DISCOUNT: f32 = 0.75;
 
+pub struct Matches<'a> {
+    /// Every action that the caller may call, by name.
+    pub actions: Vec<Scored<'a>>,
+    /// The query's terms that none of them has.
+    pub unknown: Vec<String>,
+}
+
 pub struct Scored<'a> {
     pub permit: Permit<'a>,
+    /// Its place among the sources, and in that source's listing.
+    pub source: usize,
+    pub document: usize,
+    pub only_reads: bool,
     /// A term that only this action has, and has strongly, adds almost 1, whatever the catalog's size.
     pub score: f32,
     /// From 0 to 1: the share of the highest score that this query could give.
     pub coverage: f32,
 }
 
-/// The actions that have any of the terms, best first, and by name among equals.
-pub fn rank<'a>(segments: &[(&Source<'a>, Arc<Segment>)], terms: &[String]) -> Vec<Scored<'a>> {
+pub fn score<'a>(segments: &[(&Source<'a>, Arc<Segment>)], terms: &[String]) -> Matches<'a> {
     let (mut documents, mut offsets) = (Vec::new(), Vec::new());
     for (source, segment) in segments {
         offsets.push(documents.len());
@@ -32,35 +42,33 @@ pub fn rank<'a>(segments: &[(&Source<'a>, Arc<Segment>)], terms: &[String]) -> V
     }
     let total = documents.iter().flatten().count() as f32;
     let average: PerField = std::array::from_fn(|field| {
-        documents.iter().flatten().map(|(_, lengths)| lengths[field]).sum::<f32>() / total
+        documents.iter().flatten().map(|(_, document)| document.lengths[field]).sum::<f32>() / total
     });
 
     let idf = |holders: f32| ((total - holders + 0.5) / (holders + 0.5)).ln_1p();
     let (mut scores, mut highest) = (vec![0.0; documents.len()], 0.0);
-    let mut hits = Vec::new();
+    let (mut hits, mut unknown) = (Vec::new(), Vec::new());
     for term in terms {
         for ((_, segment), offset) in segments.iter().zip(&offsets) {
             hits.extend(segment.postings(term).iter().filter_map(|posting| {
-                let (_, lengths) = documents[offset + posting.document].as_ref()?;
-                Some((offset + posting.document, strength(&posting.counts, lengths, &average)))
+                let (_, document) = documents[offset + posting.document].as_ref()?;
+                Some((offset + posting.document, strength(&posting.counts, &document.lengths, &average)))
             }));
         }
+        unknown.extend(hits.is_empty().then(|| term.clone()));
         // A term that nothing has weighs as the rarest that something has, or it would swamp a small catalog.
         let rarity = idf(hits.len().max(1) as f32) / idf(1.0);
         highest += rarity;
         hits.drain(..).for_each(|(document, strength)| scores[document] += rarity * strength);
     }
 
-    let matching = documents.into_iter().zip(scores).filter(|(_, score)| *score > 0.0);
-    let mut ranked: Vec<_> = matching
-        .filter_map(|(document, score)| {
-            Some(Scored { permit: document?.0, score, coverage: score / highest })
-        })
-        .collect();
-    ranked.sort_by(|a, b| {
-        b.score.total_cmp(&a.score).then_with(|| a.permit.server().name.cmp(&b.permit.server().name))
+    let actions = documents.into_iter().zip(scores).enumerate().filter_map(|(at, (permitted, score))| {
+        let (permit, &Document { only_reads, .. }) = permitted?;
+        let source = offsets.partition_point(|&offset| offset <= at) - 1;
+        let coverage = if score > 0.0 { score / highest } else { 0.0 };
+        Some(Scored { permit, source, document: at - offsets[source], only_reads, score, coverage })
     });
-    ranked
+    Matches { actions: actions.collect(), unknown }
 }
 
 /// How strongly a document holds a term, from 0 to 1.

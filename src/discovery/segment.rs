@@ -1,26 +1,28 @@
-//! The inverted index of one server's whole listing. Who may call what is applied at each search.
+//! The inverted index of one whole listing. Who may call what is applied at each search.
 
 use std::collections::HashMap;
 
 use toolgate_events::Digest;
 use toolgate_projections::Permit;
 
-use super::{Source, parameters, terms};
+use super::{Source, intent, parameters, terms};
 
 /// A figure for each field: the tool's name, the server's name, the description,
 /// the parameters' descriptions, the parameters' names and the server's description.
 pub type PerField = [f32; 6];
 
 pub struct Segment {
-    description: String,
+    /// The server's, when this was built.
+    pub description: String,
     /// In the listing's order.
     documents: Vec<Document>,
     postings: HashMap<String, Vec<Posting>>,
 }
 
-struct Document {
+pub struct Document {
     digest: Digest,
-    lengths: PerField,
+    pub lengths: PerField,
+    pub only_reads: bool,
 }
 
 /// How often one term occurs in one document.
@@ -53,23 +55,21 @@ impl Segment {
                 postings.entry(term.clone()).or_default().push(Posting { document, counts });
             }
             let lengths = fields.map(|terms| terms.len() as f32);
-            documents.push(Document { digest: tool.definition.digest, lengths });
+            let only_reads = intent::only_reads(&tool.definition);
+            documents.push(Document { digest: tool.definition.digest, lengths, only_reads });
         }
         Self { description: source.description.into(), documents, postings }
     }
 
-    pub fn is_current(&self, source: &Source) -> bool {
-        let listed = source.reach.listing().values().map(|tool| &tool.definition.digest);
-        self.description == source.description
-            && listed.eq(self.documents.iter().map(|document| &document.digest))
-    }
-
-    /// Each document, with its permit if the caller has one. `source` must be current.
-    pub fn permitted<'a>(&self, source: &Source<'a>) -> impl Iterator<Item = Option<(Permit<'a>, PerField)>> {
+    /// Each document, with its permit if the caller has one. `source` must have this listing.
+    pub fn permitted<'a>(
+        &self,
+        source: &Source<'a>,
+    ) -> impl Iterator<Item = Option<(Permit<'a>, &Document)>> {
         let mut permits = source.reach.permits().peekable();
         self.documents.iter().map(move |document| {
             let permit = permits.next_if(|permit| permit.definition().digest == document.digest)?;
-            Some((permit, document.lengths))
+            Some((permit, document))
         })
     }
 

@@ -1,5 +1,7 @@
 //! Turns text into search terms: identifiers split, words stemmed, stop words dropped.
 
+use std::collections::HashSet;
+
 use rust_stemmers::{Algorithm, Stemmer};
 
 /// English function words. Those that tell tools apart (`me`, `all`, `not`, `up`, `out`) are not among them.
@@ -14,30 +16,52 @@ const STOP_WORDS: &[&str] = &[
 
 /// The terms of a sentence. A capitalized word such as `GitHub` is a name, and stays whole.
 pub fn of_prose(text: &str) -> Vec<String> {
-    terms(text, |word| word.starts_with(char::is_lowercase))
+    terms(prose_words(text))
 }
 
 /// The terms of a name such as `get_me`, `listIssues` or `ReadHTMLFile`.
 pub fn of_identifier(text: &str) -> Vec<String> {
-    terms(text, |_| true)
+    terms(words(text, |_| true))
 }
 
-fn terms(text: &str, splits: impl Fn(&str) -> bool) -> Vec<String> {
+/// A name as plain words: `list issues` for `listIssues`.
+pub fn spelled_out(name: &str) -> String {
+    words(name, |_| true).join(" ")
+}
+
+/// The first distinct words of a sentence that an English model can read, unstemmed, less the stop words.
+pub fn english_words(text: &str, most: usize) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let readable = prose_words(text).into_iter().filter(|word| word.is_ascii() && !is_stop_word(word));
+    readable.filter(|word| seen.insert(word.clone())).take(most).collect()
+}
+
+fn terms(words: Vec<String>) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
-    let mut terms = Vec::new();
+    words.into_iter().filter(|word| !is_stop_word(word)).map(|word| stem(&stemmer, word)).collect()
+}
+
+fn prose_words(text: &str) -> Vec<String> {
+    words(text, |word| word.starts_with(char::is_lowercase))
+}
+
+fn words(text: &str, splits: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut words = Vec::new();
     for run in text.split(|letter: char| !letter.is_alphanumeric()) {
         for piece in cut(run, |before, letter, _| is_unspaced(before) != is_unspaced(letter)) {
             if piece.starts_with(is_unspaced) {
-                push_pairs(piece, &mut terms);
-                continue;
+                push_pairs(piece, &mut words);
+            } else {
+                let parts = if splits(piece) { cut(piece, starts_hump) } else { vec![piece] };
+                words.extend(parts.into_iter().map(str::to_lowercase));
             }
-            let words = if splits(piece) { cut(piece, starts_hump) } else { vec![piece] };
-            let words = words.into_iter().map(str::to_lowercase);
-            let kept = words.filter(|word| STOP_WORDS.binary_search(&word.as_str()).is_err());
-            terms.extend(kept.map(|word| stem(&stemmer, word)));
         }
     }
-    terms
+    words
+}
+
+fn is_stop_word(word: &str) -> bool {
+    STOP_WORDS.binary_search(&word).is_ok()
 }
 
 fn stem(stemmer: &Stemmer, word: String) -> String {
@@ -70,7 +94,7 @@ fn push_pairs(run: &str, terms: &mut Vec<String>) {
     terms.extend(alone.map(char::to_string).chain(letters.windows(2).map(String::from_iter)));
 }
 
-fn is_ideograph(letter: char) -> bool {
+pub fn is_ideograph(letter: char) -> bool {
     matches!(letter, '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{3FFFF}')
 }
 

@@ -1,7 +1,8 @@
-//! Search and look-up over small catalogs, folded from control events.
+//! Lexical search and look-up over small catalogs, folded from control events.
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use serde_json::{Value, json, value::RawValue};
 use toolgate_events::{ControlEvent, Digest, Event, MemberId, Recorded, SecretId, control::*};
 use toolgate_projections::{Caller, ControlView};
@@ -22,7 +23,7 @@ fn tool(name: &str, description: &str, required: &[&str]) -> Box<RawValue> {
 
 impl Catalog {
     fn new() -> Self {
-        let mut catalog = Self { view: ControlView::default(), index: Index::default() };
+        let mut catalog = Self { view: ControlView::default(), index: Index::new(ModelSource::Off) };
         let (role, profile) = (Role::Member, SecretId::generate());
         let config = MemberConfig { profile, role, permissions: role.permissions(), disabled: false };
         catalog.apply(MemberAdded { member: MemberId::generate(), config });
@@ -83,7 +84,7 @@ impl Catalog {
     }
 
     fn search(&self, query: &str) -> Found<'_> {
-        self.index.search(&self.sources(), query)
+        self.index.search(&self.sources(), query).now_or_never().unwrap()
     }
 
     fn look_up(&self, name: &str) -> Found<'_> {
@@ -141,8 +142,8 @@ fn forbidden_tools_change_no_score() {
     let scores = |catalog: &Catalog| {
         let source = catalog.sources()[0];
         let ranked =
-            bm25f::rank(&[(&source, catalog.index.segment(&source))], &terms::of_prose("read secret note"));
-        Vec::from_iter(ranked.iter().map(|scored| (scored.permit.action(), scored.score)))
+            bm25f::score(&[(&source, catalog.index.segment(&source))], &terms::of_prose("read secret note"));
+        Vec::from_iter(ranked.actions.iter().map(|scored| (scored.permit.action(), scored.score)))
     };
     assert_eq!((scores(&mixed).len(), scores(&mixed)), (2, scores(&alone)));
     assert!(mixed.search("secret").is_empty());

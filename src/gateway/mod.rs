@@ -43,13 +43,15 @@ impl Gateway {
             contexts: Contexts::open(log.clone(), settings.limits, &work).await?,
             timeline: Timeline::open(log.clone(), data_dir, &work).await?,
             catalog: Catalog::open(log.clone(), &settings, &work)?,
-            index: Index::default(),
+            index: Index::new(settings.search_model.clone()),
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
             settings,
             log,
             work,
         });
         gateway.work.in_background(gateway.clone().trim_index());
+        let semantic = gateway.index.semantic.clone();
+        gateway.work.in_background(semantic.keep(gateway.log.clone(), data_dir.join("search-vectors")));
         Ok(gateway)
     }
 

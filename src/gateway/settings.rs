@@ -7,7 +7,7 @@ use clap::{ArgAction, Args, builder::RangedU64ValueParser};
 use secrecy::SecretString;
 use url::Url;
 
-use crate::{catalog::Permitted, upstream::UpstreamLimits};
+use crate::{catalog::Permitted, discovery::ModelSource, upstream::UpstreamLimits};
 
 #[derive(Args, Debug)]
 pub struct Settings {
@@ -30,6 +30,9 @@ pub struct Settings {
     /// How often each server's tools are listed again
     #[arg(long, env = "TOOLGATE_REFRESH_INTERVAL", default_value = "5m", value_parser = duration)]
     pub refresh_interval: Duration,
+    /// Where search gets its model: `hub` (Hugging Face), a folder, or `off` for lexical search alone
+    #[arg(long, env = "TOOLGATE_SEARCH_MODEL", default_value = "hub", value_name = "SOURCE")]
+    pub search_model: ModelSource,
     #[command(flatten)]
     pub limits: Limits,
 }

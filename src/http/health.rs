@@ -12,10 +12,10 @@ pub async fn alive() -> Json<Value> {
     Json(json!({"status": "alive"}))
 }
 
-/// Ready means that calls can pass. Activity gates no call, so its state is reported but decides nothing.
+/// Ready means that calls can pass. Activity and search gate no call, so their states decide nothing.
 pub async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<Json<Value>, Problem> {
     gateway.log.health()?;
-    Ok(Json(
-        json!({"status": "ready", "revision": gateway.view().revision, "activity": gateway.timeline.state()}),
-    ))
+    let view = gateway.view();
+    let (activity, search) = (gateway.timeline.state(), gateway.index.semantic.status(&view));
+    Ok(Json(json!({"status": "ready", "revision": view.revision, "activity": activity, "search": search})))
 }

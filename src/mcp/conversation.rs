@@ -107,7 +107,7 @@ impl Service for Conversation {
                 return Box::pin(self.call_listed(&call, continuation, id, client)).await;
             }
             Operation::Read(reading) => return Box::pin(self.read_through(*reading, client)).await,
-            Operation::ListTools if matches!(self.offer, Offer::Helpers) => Ok(helpers::list(client.era)),
+            Operation::ListTools if matches!(self.offer, Offer::Helpers) => self.list_helpers(client.era),
             Operation::ListTools => Ok(self.list_tools(client.era)),
             Operation::Search(call) => Box::pin(self.search(&call)).await,
             Operation::Connections(call) => Box::pin(self.connections(&call)).await,

@@ -10,7 +10,7 @@ import { join } from "node:path";
 export async function startGateway() {
   const folder = await mkdtemp(join(tmpdir(), "toolgate-conformance-"));
   const admin = randomBytes(24).toString("hex");
-  const child = spawn("toolgate", ["serve", "--listen", "127.0.0.1:0", "--data-dir", folder], {
+  const child = spawn("toolgate", ["serve", "--listen", "127.0.0.1:0", "--data-dir", folder, "--search-model=off"], {
     env: { ...process.env, TOOLGATE_ADMIN_TOKEN: admin, ALLOW_INSECURE_MCP: "true" },
     stdio: ["ignore", "pipe", "inherit"],
   });

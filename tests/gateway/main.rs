@@ -17,5 +17,6 @@ mod privacy;
 mod rebuild;
 mod replay;
 mod sdk_clients;
+mod search_model;
 mod support;
 mod upstream_client;

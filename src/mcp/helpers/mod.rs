@@ -18,18 +18,11 @@ use super::{
     relay::Continuation,
     transport::{Era, RpcError},
 };
-use crate::{calls::Refusal, json};
+use crate::{calls::Refusal, discovery::services, json};
 
 static TOOLS: LazyLock<Box<RawValue>> = LazyLock::new(|| {
     json::minify(serde_json::from_str(include_str!("tools.json")).expect("tools.json is JSON"))
 });
-
-pub fn list(era: Era) -> Box<RawValue> {
-    match era {
-        Era::Legacy => TOOLS.clone(),
-        Era::Modern => context::TOOLS_WITH_CONTEXT.clone(),
-    }
-}
 
 pub fn operation(call: ToolCall, continuation: Continuation) -> Result<Operation, RpcError> {
     match call.name.as_str() {
@@ -43,6 +36,18 @@ pub fn operation(call: ToolCall, continuation: Continuation) -> Result<Operation
 }
 
 impl Conversation {
+    /// The helpers' definitions, which name the caller's services.
+    pub(super) fn list_helpers(&self, era: Era) -> Result<Box<RawValue>, Refusal> {
+        let tools = match era {
+            Era::Legacy => &TOOLS,
+            Era::Modern => &context::TOOLS_WITH_CONTEXT,
+        };
+        let view = self.gateway.view();
+        let names: Vec<&str> = self.reaches(&view, None)?.iter().map(|reach| &*reach.server().name).collect();
+        let tools = tools.get().replace("{services}", &services::sentence(&names));
+        Ok(RawValue::from_string(tools).expect("a server's name needs no escape in JSON"))
+    }
+
     /// The servers that the caller reaches, or the one of them that `only` names.
     fn reaches<'a>(&self, view: &'a ControlView, only: Option<&str>) -> Result<Vec<Reach<'a>>, Refusal> {
         let all: Vec<_> = self.caller(view).into_iter().flat_map(|caller| caller.reaches(view)).collect();

@@ -51,8 +51,11 @@ impl Conversation {
             .zip(&descriptions)
             .map(|(reach, description)| Source { reach, description })
             .collect();
-        let actions =
-            if name.is_some() { look_up(&sources, wanted) } else { gateway.index.search(&sources, wanted) };
+        let actions = if name.is_some() {
+            look_up(&sources, wanted)
+        } else {
+            gateway.index.search(&sources, wanted).await
+        };
 
         let (context, handle) = self.context_to_search_in(arguments.context.as_deref()).await?;
         if !actions.is_empty() {

@@ -46,6 +46,7 @@ impl TestGateway {
             variables: vec![
                 ("ALLOW_INSECURE_MCP".into(), "true".into()),
                 ("TOOLGATE_LOG".into(), "trace".into()),
+                ("TOOLGATE_SEARCH_MODEL".into(), "off".into()),
             ],
             process: None,
             folder: TempDir::new().unwrap(),

@@ -8,6 +8,7 @@ pub mod gateway;
 pub mod nats;
 pub mod peers;
 pub mod scene;
+pub mod search;
 mod steps;
 pub mod upstream;
 pub mod wait;
