@@ -168,6 +168,7 @@ fn flatten_connection(
 ) -> Result<(), CommandError> {
     let address = Address::deserialize(connection["address"].take()).map_err(|_| CommandError::Raced)?;
     flatten("transport", &json!(address.transport()), false, fields);
+    flatten("preset", &connection["preset"].take(), false, fields);
     for secrets in [connection, json!({"url": address.url()}), json!(address.program())] {
         flatten("", &secrets, true, fields);
     }

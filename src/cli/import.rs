@@ -113,6 +113,9 @@ impl Import {
         notes: &mut Vec<String>,
     ) -> anyhow::Result<&'static str> {
         notes.extend(listed("left out", &left_out));
+        if body["auth"]["type"] == "personal" {
+            notes.push("each member connects their own account".into());
+        }
         for (field, flag) in [("projects", &self.projects), ("allow", &self.allow)] {
             if let Some(text) = flag {
                 body[field] = scope(text);

@@ -5,9 +5,8 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Variables, env_file, mcp_remote, read_text};
+use super::{Variables, env_file, mcp_remote, oauth, read_text};
 
-const URL_FIELDS: [&str; 2] = ["url", "serverUrl"];
 const COMMON_FIELDS: [&str; 8] =
     ["type", "transport", "transportType", "description", "disabled", "enabled", "gallery", "version"];
 
@@ -31,22 +30,25 @@ impl Reader<'_> {
     pub fn read(mut self) -> anyhow::Result<Setup> {
         let entry = self.entry.as_object().context("expected an object with a url or a command")?;
         let kind = ["type", "transport", "transportType"].iter().find_map(|name| entry.get(*name));
-        let kind =
-            match kind.map(|kind| kind.as_str().unwrap_or_default().to_lowercase().replace(['-', '_'], "")) {
-                None => None,
-                Some(kind) if kind == "http" || kind == "streamablehttp" => Some("streamable-http"),
-                Some(kind) if kind == "sse" => Some("sse"),
-                Some(kind) if kind == "stdio" => Some("stdio"),
-                Some(_) => bail!("type: expected http, sse or stdio"),
-            };
-        let url = self.text(URL_FIELDS[0])?.or(self.text(URL_FIELDS[1])?);
+        let kind = match kind
+            .map(|kind| kind.as_str().unwrap_or_default().to_lowercase().replace(['-', '_', ' '], ""))
+        {
+            None => None,
+            Some(kind) if kind == "http" || kind == "streamablehttp" => Some("streamable-http"),
+            Some(kind) if kind == "sse" => Some("sse"),
+            Some(kind) if kind == "stdio" => Some("stdio"),
+            Some(_) => bail!("type: expected http, sse or stdio"),
+        };
+        let url = self.text("url")?.or(self.text("serverUrl")?);
         let (mut setup, used): (_, &[&str]) = match (url, self.text("command")?, kind) {
             (Some(_), Some(_), None) => bail!("it has both a url and a command; give a type to choose one"),
             (_, Some(command), None | Some("stdio")) => {
                 (self.command(command)?, &["command", "args", "env", "envFile", "cwd"])
             }
             (Some(url), _, None | Some("streamable-http" | "sse")) => {
-                (remote(&url, kind, self.map("headers")?), &["url", "serverUrl", "headers"])
+                let mut setup = remote(&url, kind, self.map("headers")?);
+                oauth::adopt(self.entry, self.variables, &mut setup)?;
+                (setup, &["url", "serverUrl", "headers", "oauth", "auth"])
             }
             (_, _, None) => bail!("it has neither a url nor a command"),
             (_, _, Some("stdio")) => bail!("its type needs a command"),

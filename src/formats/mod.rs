@@ -7,6 +7,7 @@ mod env_file;
 pub mod manifest;
 mod mcp_remote;
 mod naming;
+mod oauth;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ mod variables;
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 pub use variables::Variables;
 
 /// A long-used `~/.claude.json` runs to tens of megabytes.
@@ -27,9 +28,8 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let size = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))?;
     ensure!(size as u64 <= limit, "the file is larger than the limit of {MAX_FILE_MEBIBYTES} MiB");
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    (!malformed && !text.contains('\0'))
-        .then(|| text.into())
-        .context("the file is not UTF-8; save it as UTF-8")
+    ensure!(!malformed, "the file is not UTF-8; save it as UTF-8");
+    Ok(text.into())
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

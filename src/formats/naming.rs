@@ -27,7 +27,7 @@ pub fn assign(labels: &[&str]) -> Vec<String> {
 }
 
 fn slug(label: &str) -> String {
-    let label = label.to_ascii_lowercase();
+    let label = deunicode::deunicode(label).to_ascii_lowercase();
     let words = label.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
     let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     match format!("{:.MAX_STEM$}", joined.trim_start_matches(['_', '-'])).trim_end_matches('-') {

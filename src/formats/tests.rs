@@ -79,6 +79,27 @@ fn a_wrapper_becomes_the_server_that_it_wraps() {
 }
 
 #[test]
+fn oauth_settings_become_personal_auth() {
+    let app =
+        json!({"type": "personal", "client_id": "app", "client_secret": "s3cret", "scopes": ["a", "b"]});
+    for (settings, auth) in [
+        (
+            r#""oauth": {"clientId": "app", "clientSecret": "${KEY}", "scopes": "a b", "callbackPort": 1}"#,
+            &app,
+        ),
+        (r#""auth": {"CLIENT_ID": "app", "CLIENT_SECRET": "${env:KEY}", "scopes": ["a", "b"]}"#, &app),
+        (r#""oauth": {}"#, &json!({"type": "personal"})),
+        (r#""oauth": false"#, &json!({"type": "none"})),
+        (r#""auth": {"type": "basic"}"#, &json!({"type": "none"})),
+    ] {
+        let entry = format!(
+            r#"{{"servers": {{"a": {{"type": " HTTP ", "url": "https://a.example", {settings}}}}}}}"#
+        );
+        assert_eq!(&read(&entry)["a"]["auth"], auth, "{settings}");
+    }
+}
+
+#[test]
 fn an_env_file_is_read_from_the_workspace_and_keeps_its_dollars() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(".env"), "\u{feff}# a\r\nexport A = p$w#1 # b\r\nB='x # y'\r\nC=file")
@@ -92,9 +113,29 @@ fn an_env_file_is_read_from_the_workspace_and_keeps_its_dollars() {
 
 #[test]
 fn labels_become_distinct_names_and_valid_ones_keep_theirs() {
-    let names =
-        naming::assign(&["My Notes", "my-notes", "my-notes", "@scope/files", "笔记", &"x".repeat(60)]);
-    assert_eq!(names, ["my-notes-2", "my-notes", "my-notes-3", "scope-files", "server", &"x".repeat(42)]);
+    let names = naming::assign(&[
+        "My Notes",
+        "my-notes",
+        "my-notes",
+        "@scope/files",
+        "笔记",
+        "Café Cafe\u{301}",
+        "?",
+        &"x".repeat(60),
+    ]);
+    assert_eq!(
+        names,
+        [
+            "my-notes-2",
+            "my-notes",
+            "my-notes-3",
+            "scope-files",
+            "bi-ji",
+            "cafe-cafe",
+            "server",
+            &"x".repeat(42)
+        ]
+    );
 }
 
 #[test]

@@ -129,6 +129,30 @@ async fn apply_converges_shows_a_changed_secret_and_prunes_only_when_told() {
 }
 
 #[tokio::test]
+async fn presets_and_personal_auth_are_applied_and_imported_once() {
+    let (scene, guarded) = scene().await;
+    let file = "[servers.known]\npreset = 'github'\nURL\nprojects = 'all'\n\
+        [servers.own]\nresources = true\nprompts = true\nURL\nprojects = 'all'\n\
+        auth = { type = 'personal', client_id = 'app', client_secret = '${KEY}', scopes = ['read'] }"
+        .replace("URL", &format!("url = '{}'", guarded.url()));
+    run(&scene.gateway, "apply", &file, true, &[r#"preset: "github""#, "auth.client_secret: added"]).await;
+    let (revision, streams) = (scene.revision().await, scene.gateway.streams().await);
+    let stored = streams.vault_position().await;
+    run(&scene.gateway, "apply", &file, true, &["Nothing to change"]).await;
+    let oauth = json!({"clientId": "app", "clientSecret": SECRET, "scopes": "read", "callbackPort": 1});
+    let settings = json!({"mcpServers": {"own": {"url": guarded.url(), "oauth": oauth}}}).to_string();
+    run(
+        &scene.gateway,
+        "import --replace",
+        &settings,
+        true,
+        &["unchanged own", "left out: oauth.callbackPort"],
+    )
+    .await;
+    assert_eq!((scene.revision().await, streams.vault_position().await), (revision, stored));
+}
+
+#[tokio::test]
 async fn apply_names_the_line_of_each_fault_and_changes_nothing() {
     let (scene, guarded) = scene().await;
     let file = "[projects.team]\nmembers = ['nobody']\n\
