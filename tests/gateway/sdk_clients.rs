@@ -61,7 +61,7 @@ struct Transcript {
 #[derive(Deserialize)]
 struct Call {
     result: Value,
-    progress: Vec<(f64, f64)>,
+    progress: Vec<(f64, Option<f64>)>,
 }
 
 /// Returns the context handle, which only a client of 2026-07-28 is given.
@@ -104,7 +104,7 @@ async fn searches_and_executes(client: Command) -> Option<String> {
     let weather = json!({"temperature": 36, "conditions": "Light rain / drizzle", "humidity": 82});
     assert_eq!(structured.result["structuredContent"], weather);
 
-    assert_eq!(long.progress, [(1.0, 3.0), (2.0, 3.0), (3.0, 3.0)]);
+    assert_eq!(long.progress, [1.0, 2.0, 3.0].map(|step| (step, Some(3.0))));
     assert!(long.result["content"][0]["text"].as_str().unwrap().contains("completed"));
 
     let activity = gateway.admin().activity("").await;
