@@ -19,4 +19,5 @@ mod replay;
 mod sdk_clients;
 mod search_model;
 mod support;
+mod transports;
 mod upstream_client;

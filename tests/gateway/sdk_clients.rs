@@ -8,7 +8,7 @@ use tokio::process::Command;
 use crate::support::{
     eras::LEGACY,
     gateway::TestGateway,
-    peers::{self, Everything},
+    peers::{self, EVERYTHING, HttpPeer},
     scene::Scene,
     upstream::{Behaviour, MODERN, Tool},
     wait::within_deadline,
@@ -74,7 +74,8 @@ async fn searches_and_executes(client: Command) -> Option<String> {
     ];
     let tools = steps.each_ref().map(|(_, tool, _)| *tool);
     let actions = tools.map(|tool| format!("everything.{tool}"));
-    let (upstream, gateway) = tokio::join!(Everything::start(), TestGateway::start());
+    let (upstream, gateway) =
+        tokio::join!(HttpPeer::start(EVERYTHING, "streamableHttp"), TestGateway::start());
     let server = json!({"name": "everything", "url": upstream.url, "projects": "all", "allow": tools});
     assert_eq!(gateway.admin().post("/servers", server).await.ok()["status"], "ready");
 

@@ -12,11 +12,19 @@ use tokio::{
 
 use super::wait::within_deadline;
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers");
+pub const EVERYTHING: &str = "node_modules/@modelcontextprotocol/server-everything/dist/index.js";
+pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers");
 
 pub fn node(arguments: &[&str]) -> Command {
     installed("node_modules/.installed");
     command(Path::new("node"), &[&["--import", "./webcrypto.js"], arguments].concat())
+}
+
+/// The settings of a server that the gateway runs itself.
+pub fn node_server(arguments: &[&str]) -> serde_json::Value {
+    let arguments: Vec<_> =
+        node(arguments).as_std().get_args().map(|word| word.display().to_string()).collect();
+    serde_json::json!({"command": "node", "args": arguments, "cwd": FOLDER})
 }
 
 pub fn python(arguments: &[&str]) -> Command {
@@ -37,27 +45,27 @@ fn command(program: &Path, arguments: &[&str]) -> Command {
     command
 }
 
-/// MCP's reference server, on loopback.
-pub struct Everything {
+/// A Node server, on loopback.
+pub struct HttpPeer {
     pub url: String,
     _process: Child,
 }
 
-impl Everything {
-    pub async fn start() -> Self {
-        let program = "node_modules/@modelcontextprotocol/server-everything/dist/index.js";
-        let mut server = node(&["--import", "./loopback.js", program, "streamableHttp"]);
+impl HttpPeer {
+    pub async fn start(program: &str, transport: &str) -> Self {
+        let path = if transport == "sse" { "sse" } else { "mcp" };
+        let mut server = node(&["--import", "./loopback.js", program, transport]);
         let mut process = server.stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
         let announcement = async {
             loop {
-                let line = lines.next_line().await.unwrap().expect("server-everything ended as it started");
+                let line = lines.next_line().await.unwrap().expect("the server ended as it started");
                 if let Some(port) = line.strip_prefix("listening on 127.0.0.1:") {
-                    return format!("http://127.0.0.1:{port}/mcp");
+                    return format!("http://127.0.0.1:{port}/{path}");
                 }
             }
         };
-        let url = within_deadline("server-everything to listen on loopback", announcement).await;
+        let url = within_deadline("the server to listen on loopback", announcement).await;
         // It logs every request, and must not find the pipe full or closed.
         tokio::spawn(async move { copy(&mut lines.into_inner(), &mut sink()).await });
         Self { url, _process: process }

@@ -1,0 +1,96 @@
+//! Stdio servers: who may run them, what they are given, and that none is left behind.
+
+use std::{fs, process::Command};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use super::*;
+use crate::support::wait::until;
+
+/// A gateway with the server `unruly`, and the folder in which that keeps its notes.
+async fn unruly() -> (TestGateway, TempDir) {
+    let (gateway, folder) = (gateway().await, tempfile::tempdir().unwrap());
+    let script = format!("{}/unruly_server.js", peers::FOLDER);
+    let server =
+        json!({"command": "node", "args": [script], "env": {"KEY": "given-secret"}, "cwd": folder.path()});
+    add(&gateway, "unruly", server).await;
+    gateway.admin().post("/servers/unruly/refresh", json!({})).await.ok();
+    (gateway, folder)
+}
+
+fn notes(folder: &TempDir, file: &str) -> String {
+    fs::read_to_string(folder.path().join(file)).unwrap_or_default()
+}
+
+/// How many of the servers and forks that were ever started are still running.
+fn running(folder: &TempDir) -> usize {
+    let ids = notes(folder, "starts").split_whitespace().collect::<Vec<_>>().join(",");
+    let states = Command::new("ps").args(["-o", "stat=", "-p", &ids]).output().unwrap().stdout;
+    String::from_utf8(states).unwrap().lines().filter(|state| !state.trim().starts_with('Z')).count()
+}
+
+#[tokio::test]
+async fn only_the_operator_can_permit_commands() {
+    let (mut gateway, folder) = unruly().await;
+    gateway.flags.clear();
+    gateway.restart().await;
+    let starts = notes(&folder, "starts");
+    let refused =
+        gateway.admin().post("/servers", json!({"name": "more", "command": "true", "projects": "all"})).await;
+    let kept = gateway.admin().post("/servers/unruly/refresh", json!({})).await;
+    for reply in [refused, kept] {
+        assert!(reply.status >= 400 && reply.text.contains("--allow-commands"), "{reply:?}");
+    }
+    assert_eq!(notes(&folder, "starts"), starts);
+}
+
+#[tokio::test]
+async fn a_command_gets_its_own_variables_and_a_path_and_nothing_of_it_is_logged() {
+    let (gateway, _folder) = unruly().await;
+    let seen: Value = text_of(&gateway, "unruly.env", json!({})).await.as_str().unwrap().parse().unwrap();
+    assert_eq!(seen, json!({"KEY": "given-secret", "PATH": std::env::var("PATH").unwrap()}));
+    let shown = gateway.log() + &gateway.admin().get("/servers/unruly").await.text;
+    for private in ["given-secret", "unruly_server", "standard error", "Starting up"] {
+        assert!(!shown.contains(private), "{private}");
+    }
+    let moved = gateway.admin().patch("/servers/unruly", json!({"command": "true"})).await;
+    assert!(moved.text.contains("give env again"), "{moved:?}");
+}
+
+#[tokio::test]
+async fn a_crash_leaves_its_call_unknown_and_the_server_is_started_again() {
+    let (gateway, folder) = unruly().await;
+    let starts = notes(&folder, "starts").lines().count();
+    let told = text_of(&gateway, "unruly.crash", json!({})).await.to_string();
+    assert!(told.contains("outcome_unknown") && told.contains("exit status: 3"), "{told}");
+    until("a restart", async || notes(&folder, "starts").lines().count() == starts + 1).await;
+    text_of(&gateway, "unruly.env", json!({})).await;
+    assert_eq!(notes(&folder, "calls"), "crash\nenv\n");
+    until("the old fork to end", async || running(&folder) == 2).await;
+}
+
+#[tokio::test]
+async fn nothing_is_left_when_the_server_is_removed_or_the_gateway_ends() {
+    for signal in [None, Some(Signal::TERM), Some(Signal::KILL)] {
+        let (gateway, folder) = unruly().await;
+        assert!(running(&folder) >= 2);
+        match signal {
+            Some(signal) => gateway.signal(signal),
+            None => drop(gateway.admin().delete("/servers/unruly").await.ok()),
+        }
+        until("every process to end", async || running(&folder) == 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_serve_says_why() {
+    let gateway = gateway().await;
+    for (name, command, words) in [
+        ("absent", json!("/no/such/program"), "not found"),
+        ("brief", json!(["sh", "-c", "read x; exit 7"]), "exit status: 7"),
+    ] {
+        let added = add(&gateway, name, json!({"command": command})).await;
+        assert!(added["error"].to_string().contains(words), "{added}");
+    }
+}
