@@ -87,6 +87,7 @@ impl Errand for Call<'_> {
         if let (Found::BySearch(Some(context)), Some(selection)) = (self.found, selection) {
             gateway.contexts.keep_selected(self.actor, context.id, selection, permit).await;
         }
+        tracing::debug!(%request_id, action = permit.action(), "call");
         let started = CallStarted {
             request_id,
             server: permit.server().name.clone(),

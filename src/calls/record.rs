@@ -26,7 +26,7 @@ pub async fn around(
     let (log, actor, began) = (binding.log, Some(binding.actor), Instant::now());
     let finish = |outcome, cause| {
         let duration_ms = u64::try_from(began.elapsed().as_millis()).ok();
-        tracing::debug!(%request_id, ?outcome, ?cause, duration_ms, "call");
+        tracing::debug!(%request_id, ?outcome, ?cause, duration_ms, "outcome");
         log.emit(&Event::new(actor, CallFinished { request_id, outcome, cause, duration_ms }));
     };
     log.append_durably(&Event { time, ..Event::new(actor, started) }).await.map_err(|error| {
