@@ -5,8 +5,8 @@ use std::{io, process::Stdio, time::Duration};
 use tokio::process::{Child, Command};
 
 /// Leads the process group, and ends it when its input closes, which the kernel sees to however the gateway ends.
-const WATCHER: &str = r#"read -r _
-trap '' TERM
+const WATCHER: &str = r#"trap '' TERM
+read -r _
 kill -s CONT 0
 kill -s TERM 0
 [ -z "$1" ] || { sleep "$1"; kill -s KILL 0; }"#;

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::support::{
     gateway::TestGateway,
     peers::{self, EVERYTHING, HttpPeer},
+    scene::Scene,
+    upstream::Tool,
 };
 
 async fn gateway() -> TestGateway {
@@ -73,4 +75,17 @@ async fn the_filesystem_server_is_added_from_the_command_line_and_run_by_npx() {
     assert_eq!(text_of(&gateway, "files.read_text_file", json!({"path": note})).await, "A note");
     let shown = gateway.cli(&["server", "show", "files"]).await;
     assert!(shown.contains("npx") && shown.contains("stdio") && !shown.contains(shared), "{shown}");
+}
+
+#[tokio::test]
+async fn a_tool_with_an_invalid_header_annotation_is_set_aside() {
+    let schema = json!({"properties": {"a": {"type": "object", "x-mcp-header": "A"}}});
+    let scene =
+        Scene::of([Tool::new("good"), Tool::defined(json!({"name": "bad", "inputSchema": schema}))]).await;
+    let server = scene.admin.get("/servers/fixture").await.ok();
+    assert_eq!(
+        (server["tools"].as_array().unwrap().len(), &server["set_aside"][0]["name"]),
+        (1, &json!("bad"))
+    );
+    assert!(server["set_aside"][0]["reason"].to_string().contains("x-mcp-header"));
 }
