@@ -1,6 +1,7 @@
 //! A self-hosted MCP gateway that records every decision in an event log.
 
 mod api;
+pub mod audit;
 mod calls;
 mod catalog;
 pub mod cli;

@@ -1,10 +1,13 @@
 //! Keeps the Activity database in step with the log, and answers from it once it is.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use serde::Serialize;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::sleep,
+};
 use toolgate_events::{
     ActivityEvent, Event, Stream,
     activity::{CallFinished, Cause, Outcome},
@@ -26,7 +29,11 @@ pub struct Timeline {
     log: Log,
     store: ActivityStore,
     state: watch::Sender<State>,
+    /// Asks the follower to empty the database, and to say when it has.
+    resets: mpsc::Sender<oneshot::Sender<()>>,
 }
+
+type Resets = mpsc::Receiver<oneshot::Sender<()>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
@@ -63,8 +70,9 @@ impl Timeline {
         if store.checkpoint().await.with_context(advice)? > head_at_start {
             store.reset().await.with_context(advice)?;
         }
-        let timeline = Arc::new(Self { log, store, state: watch::Sender::new(State::CatchingUp) });
-        work.in_background(timeline.clone().keep_following(head_at_start));
+        let (resets, asked) = mpsc::channel(1);
+        let timeline = Arc::new(Self { log, store, state: watch::Sender::new(State::CatchingUp), resets });
+        work.in_background(timeline.clone().keep_following(head_at_start, asked));
         work.in_background(timeline.clone().keep_pruning());
         Ok(timeline)
     }
@@ -86,6 +94,18 @@ impl Timeline {
         tokio::time::timeout(CATCH_UP_TIMEOUT, caught_up).await.map_err(|_| TimelineError::Behind)
     }
 
+    /// Empties the database, and returns once it has been filled again up to the sequence `head`.
+    pub async fn rebuild(&self, head: u64) -> Result<(), TimelineError> {
+        let (done, emptied) = oneshot::channel();
+        self.resets.send(done).await.map_err(|_| TimelineError::Behind)?;
+        emptied.await.map_err(|_| TimelineError::Behind)?;
+        let mut states = self.state.subscribe();
+        tokio::select! {
+            () = self.reach(head) => Ok(()),
+            _ = states.wait_for(|state| *state == State::Stalled) => Err(TimelineError::Behind),
+        }
+    }
+
     pub async fn close(&self) {
         self.store.close().await;
     }
@@ -95,9 +115,9 @@ impl Timeline {
         self.state.subscribe().wait_for(reached).await.expect("the sender is in self");
     }
 
-    async fn keep_following(self: Arc<Self>, head_at_start: u64) {
+    async fn keep_following(self: Arc<Self>, head_at_start: u64, mut resets: Resets) {
         let mut unsettled = Some(head_at_start);
-        while let Err(error) = self.follow(&mut unsettled).await {
+        while let Err(error) = self.follow(&mut unsettled, &mut resets).await {
             if self.state.send_replace(State::Stalled) != State::Stalled {
                 tracing::error!("Activity is stalled, and keeps trying: {error:#}");
             }
@@ -106,11 +126,31 @@ impl Timeline {
     }
 
     /// `unsettled` is where the last run's events end, until the calls that it left open are closed.
-    async fn follow(&self, unsettled: &mut Option<u64>) -> anyhow::Result<()> {
+    async fn follow(&self, unsettled: &mut Option<u64>, resets: &mut Resets) -> anyhow::Result<()> {
         let mut reader = self.log.read::<ActivityEvent>(Start::After(self.store.checkpoint().await?));
+        let mut read_ahead = None;
         loop {
-            let batch = reader.next().await?;
-            self.store.apply(&batch.events, batch.position).await?;
+            let batch = tokio::select! {
+                biased;
+                Some(done) = resets.recv() => {
+                    self.state.send_replace(State::CatchingUp);
+                    self.store.reset().await?;
+                    (reader, read_ahead) = (self.log.read(Start::After(0)), None);
+                    // The asker may have stopped waiting.
+                    done.send(()).ok();
+                    continue;
+                }
+                batch = async { if let Some(batch) = read_ahead.take() { batch } else { reader.next().await } } => batch?,
+            };
+            // The next page is read while the database writes this one. Reading can be cancelled.
+            let mut writing = pin!(self.store.apply(&batch.events, batch.position));
+            tokio::select! {
+                written = &mut writing => written?,
+                next = reader.next(), if !batch.caught_up => {
+                    read_ahead = Some(next);
+                    writing.await?;
+                }
+            }
             match *unsettled {
                 Some(end) if batch.position < end => continue,
                 Some(end) => self.close_abandoned(end).await?,

@@ -1,4 +1,4 @@
-//! `?dry_run=true`: answers with what a command would change in a server, and changes nothing.
+//! `?dry_run=true`: answers with what a command would change in a server and which calls it would deny, and changes nothing.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,6 +18,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Admin, Query, Viewer};
 use crate::{
+    audit::what_if::{WouldDeny, would_deny},
     catalog::Address,
     commands::{Command, CommandError, Committed, Rehearsal},
     gateway::Gateway,
@@ -33,10 +34,16 @@ pub struct Mode {
     pub dry_run: bool,
     /// For a dry run: projects, with commas, to take as created already.
     assume_projects: Option<String>,
+    /// For a dry run: how many days of calls to try against the changed rules.
+    #[param(default = 7)]
+    days: Option<u16>,
 }
 
 /// An admin, on a route that offers a dry run.
 pub struct Rehearsable(pub Viewer, pub Mode);
+
+/// Anyone for the command itself, and an admin for its dry run, which tells of others' calls.
+pub struct RehearsableByAdmin(pub Viewer, pub Mode);
 
 pub enum Outcome<T> {
     Done(T),
@@ -45,8 +52,9 @@ pub enum Outcome<T> {
 
 #[derive(Serialize, ToSchema)]
 pub struct Preview {
-    /// Empty if the command would append nothing.
+    /// To a server's settings.
     changes: Vec<Change>,
+    would_deny: WouldDeny,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -82,10 +90,21 @@ impl FromRequestParts<Arc<Gateway>> for Rehearsable {
         parts.extensions.insert(Offered);
         let Admin(admin) = Admin::from_request_parts(parts, gateway).await?;
         let Query(mode) = Query::<Mode>::from_request_parts(parts, gateway).await?;
-        if mode.assume_projects.is_some() && !mode.dry_run {
-            return Err(CommandError::Invalid("assume_projects needs dry_run=true".into()).into());
+        Ok(Self(admin, mode.checked()?))
+    }
+}
+
+impl FromRequestParts<Arc<Gateway>> for RehearsableByAdmin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Problem> {
+        parts.extensions.insert(Offered);
+        let viewer = Viewer::from_request_parts(parts, gateway).await?;
+        let Query(mode) = Query::<Mode>::from_request_parts(parts, gateway).await?;
+        if mode.dry_run {
+            Admin::from_request_parts(parts, gateway).await?;
         }
-        Ok(Self(admin, mode))
+        Ok(Self(viewer, mode.checked()?))
     }
 }
 
@@ -102,6 +121,22 @@ pub fn refuse_unless_offered(parts: &Parts) -> Result<(), CommandError> {
 }
 
 impl Mode {
+    fn checked(self) -> Result<Self, CommandError> {
+        if (self.assume_projects.is_some() || self.days.is_some()) && !self.dry_run {
+            return Err(CommandError::Invalid("assume_projects and days need dry_run=true".into()));
+        }
+        Ok(self)
+    }
+
+    /// For a command that changes no server's settings.
+    pub async fn try_out<T, F: Future<Output = Committed>>(
+        &self,
+        admin: &Viewer,
+        run: impl FnOnce(Command) -> F,
+    ) -> Result<Outcome<T>, Problem> {
+        self.rehearse(admin, "", run).await
+    }
+
     pub async fn rehearse<T, F: Future<Output = Committed>>(
         &self,
         admin: &Viewer,
@@ -120,7 +155,9 @@ impl Mode {
             (fields(&rehearsal, &before, server).await?, fields(&rehearsal, &after, server).await?);
         let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
         let changes = names.into_iter().filter_map(|name| change(name, old.get(name), new.get(name)));
-        Ok(Outcome::Rehearsed(Preview { changes: changes.collect() }))
+        let changes = changes.collect();
+        let would_deny = would_deny(&admin.gateway.log, (&before, &after), self.days.unwrap_or(7)).await?;
+        Ok(Outcome::Rehearsed(Preview { changes, would_deny }))
     }
 }
 

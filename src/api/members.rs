@@ -14,6 +14,7 @@ use utoipa_axum::routes;
 
 use super::{
     Routes,
+    dry_run::{Mode, Outcome, Rehearsable},
     extract::{Admin, Body, Path, Viewer},
     reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
@@ -68,20 +69,29 @@ async fn get_me(viewer: Viewer) -> Reply<Member> {
 }
 
 /// Change a member
-#[utoipa::path(patch, path = "/members/{id}", tag = "members", request_body = MemberChange, responses((status = OK, body = Revised<Member>)))]
+#[utoipa::path(patch, path = "/members/{id}", tag = "members", params(Mode), request_body = MemberChange, responses((status = OK, body = Revised<Member>)))]
 async fn update_member(
-    Admin(admin): Admin,
+    Rehearsable(admin, mode): Rehearsable,
     Path(id): Path<MemberId>,
     Body(change): Body<MemberChange>,
-) -> Reply<Member> {
+) -> Result<Outcome<Revised<Member>>, Problem> {
+    if mode.dry_run {
+        return mode.try_out(&admin, |command| command.update_member(id, change)).await;
+    }
     let view = admin.command().update_member(id, change).await?;
-    describe(&admin, &view, id).await
+    describe(&admin, &view, id).await.map(Outcome::Done)
 }
 
 /// Remove a member, revoke their tokens, and erase their name and email address
-#[utoipa::path(delete, path = "/members/{id}", tag = "members", responses((status = OK, body = Revised<Removed>)))]
-async fn remove_member(Admin(admin): Admin, Path(id): Path<MemberId>) -> Reply<Removed> {
-    removed(&*admin.command().remove_member(id).await?)
+#[utoipa::path(delete, path = "/members/{id}", tag = "members", params(Mode), responses((status = OK, body = Revised<Removed>)))]
+async fn remove_member(
+    Rehearsable(admin, mode): Rehearsable,
+    Path(id): Path<MemberId>,
+) -> Result<Outcome<Revised<Removed>>, Problem> {
+    if mode.dry_run {
+        return mode.try_out(&admin, |command| command.remove_member(id)).await;
+    }
+    removed(&*admin.command().remove_member(id).await?).map(Outcome::Done)
 }
 
 async fn describe(viewer: &Viewer, view: &ControlView, id: MemberId) -> Reply<Member> {

@@ -1,6 +1,8 @@
 //! The HTTP API: commands and queries under `/api/v1`, and the OpenAPI document that its routes generate.
 
+mod access;
 mod activity;
+mod audit;
 mod dry_run;
 mod extract;
 mod members;
@@ -51,6 +53,8 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         tools::routes,
         tokens::routes,
         activity::routes,
+        access::routes,
+        audit::routes,
         settings::routes,
     ];
     let routes = resources.into_iter().fold(Routes::new(), |all, routes| all.merge(routes()));

@@ -8,6 +8,7 @@ use utoipa_axum::routes;
 
 use super::{
     Routes,
+    dry_run::{Mode, Outcome, Rehearsable},
     extract::{Admin, Body, Path, Viewer},
     reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
@@ -52,9 +53,15 @@ async fn get_project(viewer: Viewer, Path(name): Path<String>) -> Reply<Project>
 }
 
 /// Delete a project, with its memberships, its access to servers and its tokens
-#[utoipa::path(delete, path = "/projects/{name}", tag = "projects", responses((status = OK, body = Revised<Removed>)))]
-async fn delete_project(Admin(admin): Admin, Path(name): Path<String>) -> Reply<Removed> {
-    removed(&*admin.command().delete_project(&name).await?)
+#[utoipa::path(delete, path = "/projects/{name}", tag = "projects", params(Mode), responses((status = OK, body = Revised<Removed>)))]
+async fn delete_project(
+    Rehearsable(admin, mode): Rehearsable,
+    Path(name): Path<String>,
+) -> Result<Outcome<Revised<Removed>>, Problem> {
+    if mode.dry_run {
+        return mode.try_out(&admin, |command| command.delete_project(&name)).await;
+    }
+    removed(&*admin.command().delete_project(&name).await?).map(Outcome::Done)
 }
 
 /// Put a member in a project
@@ -64,9 +71,15 @@ async fn join_project(Admin(admin): Admin, Path((name, id)): Path<(String, Membe
 }
 
 /// Take a member out of a project
-#[utoipa::path(delete, path = "/projects/{name}/members/{id}", tag = "projects", responses((status = OK, body = Revised<Project>)))]
-async fn leave_project(Admin(admin): Admin, Path((name, id)): Path<(String, MemberId)>) -> Reply<Project> {
-    describe(&admin, &*admin.command().set_membership(&name, id, false).await?, &name)
+#[utoipa::path(delete, path = "/projects/{name}/members/{id}", tag = "projects", params(Mode), responses((status = OK, body = Revised<Project>)))]
+async fn leave_project(
+    Rehearsable(admin, mode): Rehearsable,
+    Path((name, id)): Path<(String, MemberId)>,
+) -> Result<Outcome<Revised<Project>>, Problem> {
+    if mode.dry_run {
+        return mode.try_out(&admin, |command| command.set_membership(&name, id, false)).await;
+    }
+    describe(&admin, &*admin.command().set_membership(&name, id, false).await?, &name).map(Outcome::Done)
 }
 
 fn describe(viewer: &Viewer, view: &ControlView, name: &str) -> Reply<Project> {

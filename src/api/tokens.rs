@@ -10,12 +10,16 @@ use utoipa_axum::routes;
 
 use super::{
     Routes,
+    dry_run::{Mode, Outcome, RehearsableByAdmin},
     extract::{Body, Path, Viewer},
     reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
-use crate::commands::{
-    CommandError,
-    tokens::{NewToken, generate},
+use crate::{
+    commands::{
+        CommandError,
+        tokens::{NewToken, generate},
+    },
+    http::Problem,
 };
 
 pub fn routes() -> Routes {
@@ -73,9 +77,15 @@ async fn issue_token(viewer: Viewer, Body(new): Body<NewToken>) -> Created<Issue
 }
 
 /// Revoke a token
-#[utoipa::path(delete, path = "/tokens/{id}", tag = "tokens", responses((status = OK, body = Revised<Removed>)))]
-async fn revoke_token(viewer: Viewer, Path(id): Path<TokenId>) -> Reply<Removed> {
-    removed(&*viewer.command().revoke_token(id).await?)
+#[utoipa::path(delete, path = "/tokens/{id}", tag = "tokens", params(Mode), responses((status = OK, body = Revised<Removed>)))]
+async fn revoke_token(
+    RehearsableByAdmin(viewer, mode): RehearsableByAdmin,
+    Path(id): Path<TokenId>,
+) -> Result<Outcome<Revised<Removed>>, Problem> {
+    if mode.dry_run {
+        return mode.try_out(&viewer, |command| command.revoke_token(id)).await;
+    }
+    removed(&*viewer.command().revoke_token(id).await?).map(Outcome::Done)
 }
 
 async fn describe(viewer: &Viewer, token: &control::Token) -> Reply<Token> {

@@ -73,7 +73,7 @@ impl Filters {
     }
 }
 
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
+pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let day = || Some(text.parse::<chrono::NaiveDate>().ok()?.and_time(chrono::NaiveTime::MIN).and_utc());
     let ago = || duration(text).ok().map(|ago| now() - ago);
     text.parse()

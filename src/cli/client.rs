@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, value::RawValue};
 use url::{Host, Url};
 
-use super::output;
+use super::{output, what_if::WhatIf};
 use crate::{
     commands::bootstrap::ADMIN_TOKEN_VARIABLE,
     gateway::settings::{DataFolder, secret_variable, web_url},
@@ -26,7 +26,7 @@ pub struct Target {
     gateway: Option<Url>,
     /// Print the API's JSON instead of tables
     #[arg(long, env = "TOOLGATE_JSON", global = true, value_parser = clap::builder::FalseyValueParser::new())]
-    json: bool,
+    pub json: bool,
 }
 
 pub struct Client {
@@ -34,6 +34,7 @@ pub struct Client {
     base: Url,
     token: SecretString,
     pub json: bool,
+    pub what_if: Option<WhatIf>,
 }
 
 /// A reply, kept as text too so that `--json` prints exactly what the API said.
@@ -65,7 +66,7 @@ impl Client {
         )?;
         let http = http_client().redirect(redirect::Policy::none()).connect_timeout(Duration::from_secs(10));
         let http = if is_local { http.no_proxy() } else { http }.build()?;
-        Ok(Self { http, base, token, json: target.json })
+        Ok(Self { http, base, token, json: target.json, what_if: None })
     }
 
     pub async fn get(&self, path: &[&str]) -> anyhow::Result<Answer> {
@@ -96,14 +97,38 @@ impl Client {
             .pop_if_empty()
             .extend(["api", "v1"])
             .extend(path);
+        if let Some(what_if) = self.what_if.as_ref().filter(|_| method != Method::GET) {
+            let days = what_if.days.map(|days| ("days", days.to_string()));
+            url.query_pairs_mut().append_pair("dry_run", "true").extend_pairs(days);
+        }
         Ok(self.http.request(method, url).bearer_auth(self.token.expose_secret().trim()))
     }
 
     pub async fn send(&self, request: reqwest::RequestBuilder) -> anyhow::Result<Answer> {
+        self.answer(self.respond(request).await?).await
+    }
+
+    /// A successful response, with its body still to be read.
+    pub async fn stream(&self, request: reqwest::RequestBuilder) -> anyhow::Result<reqwest::Response> {
+        self.accepted(self.respond(request).await?).await
+    }
+
+    /// The response, or the gateway's reason for refusing.
+    pub async fn accepted(&self, response: reqwest::Response) -> anyhow::Result<reqwest::Response> {
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        Err(self.answer(response).await.err().context("the gateway refused the request")?)
+    }
+
+    async fn respond(&self, request: reqwest::RequestBuilder) -> anyhow::Result<reqwest::Response> {
         let response = request.send().await.map_err(reqwest::Error::without_url);
-        let response = response.with_context(|| {
+        response.with_context(|| {
             format!("cannot reach the gateway at {}; is `toolgate serve` running?", self.base)
-        })?;
+        })
+    }
+
+    async fn answer(&self, response: reqwest::Response) -> anyhow::Result<Answer> {
         let status = response.status();
         let not_ours = || format!("{} answered {status}, but not as a toolgate does", self.base);
         let text: Box<RawValue> = response.json().await.ok().with_context(not_ours)?;
@@ -131,6 +156,8 @@ impl Client {
 
     /// Prints the answer as JSON if that was asked for, and otherwise as `render` puts it.
     pub fn show(&self, answer: &Answer, render: impl FnOnce(&Value) -> String) -> anyhow::Result<()> {
+        let rehearsed = |reply| self.what_if.as_ref()?.render(reply);
+        let render = |reply| rehearsed(reply).unwrap_or_else(|| render(reply));
         Ok(if self.json { output::print_json(&answer.text) } else { output::print(&render(&answer.value)) }?)
     }
 }

@@ -1,7 +1,9 @@
 //! The `toolgate` program: `serve`, and clients of the HTTP API.
 
+mod access;
 mod activity;
 mod apply;
+mod audit;
 mod client;
 mod client_settings;
 mod import;
@@ -12,6 +14,7 @@ mod projects;
 mod servers;
 mod settings;
 mod tokens;
+mod what_if;
 
 use std::{io::IsTerminal, process::ExitCode};
 
@@ -43,19 +46,23 @@ enum Command {
     /// Run the gateway
     Serve(Settings),
     /// Add MCP servers, and choose which of their tools are allowed
-    Server(Group<servers::Command>),
+    Server(Rules<servers::Command>),
     /// Add the servers from an MCP client's settings
     Import(Single<import::Import>),
     /// Make projects, memberships and servers match a TOML file
     Apply(Single<apply::Apply>),
     /// Group members into projects
-    Project(Group<projects::Command>),
+    Project(Rules<projects::Command>),
     /// Add members and set their roles
-    Member(Group<members::Command>),
+    Member(Rules<members::Command>),
     /// Issue and revoke tokens
-    Token(Group<tokens::Command>),
+    Token(Rules<tokens::Command>),
     /// Show recent calls, newest first
     Activity(Single<activity::Filters>),
+    /// Show who can call an action, or what a member can call, now or in the past
+    Access(Single<access::Question>),
+    /// Export, verify and replay the log, and look into its past
+    Audit(Group<audit::Command>),
     /// Show or change the organization's settings
     Settings(Single<settings::Change>),
 }
@@ -64,6 +71,17 @@ enum Command {
 struct Group<C: Subcommand> {
     #[command(subcommand)]
     command: C,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// A group whose commands change the rules.
+#[derive(Args)]
+struct Rules<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    dry_run: what_if::DryRun,
     #[command(flatten)]
     target: Target,
 }
@@ -96,13 +114,23 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
             start_tracing();
             gateway::serve(settings, &data.path()?).await
         }
-        Command::Server(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Server(Rules { command, target, dry_run }) => {
+            command.run(&dry_run.applied_to(client(target)?).await?).await
+        }
         Command::Import(Single { command, target }) => command.run(&client(target)?).await,
         Command::Apply(Single { command, target }) => command.run(&client(target)?).await,
-        Command::Project(Group { command, target }) => command.run(&client(target)?).await,
-        Command::Member(Group { command, target }) => command.run(&client(target)?).await,
-        Command::Token(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Project(Rules { command, target, dry_run }) => {
+            command.run(&dry_run.applied_to(client(target)?).await?).await
+        }
+        Command::Member(Rules { command, target, dry_run }) => {
+            command.run(&dry_run.applied_to(client(target)?).await?).await
+        }
+        Command::Token(Rules { command, target, dry_run }) => {
+            command.run(&dry_run.applied_to(client(target)?).await?).await
+        }
         Command::Activity(Single { command, target }) => command.run(&client(target)?).await,
+        Command::Access(Single { command, target }) => command.run(&client(target)?).await,
+        Command::Audit(Group { command, target }) => command.run(target, &data).await,
         Command::Settings(Single { command, target }) => command.run(&client(target)?).await,
     }
 }

@@ -10,7 +10,7 @@ use super::{
 
 /// One line for each field that would change.
 pub async fn changes(client: &Client, request: RequestBuilder) -> anyhow::Result<Vec<String>> {
-    let answer = client.send(request.query(&[("dry_run", true)])).await?;
+    let answer = client.send(request.query(&[("dry_run", "true"), ("days", "0")])).await?;
     Ok(each(&answer.value["changes"]).map(describe).collect())
 }
 

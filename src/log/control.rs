@@ -11,7 +11,8 @@ use toolgate_events::{Actor, ControlEvent, Event, Revision, SecretId, Stream};
 use toolgate_projections::ControlView;
 
 use super::{
-    LogError, Vault,
+    LogError, Milestones, Past, Vault,
+    chain::Head,
     error::Fault,
     history::History,
     keys::Keys,
@@ -32,6 +33,7 @@ struct Shared {
     view: ArcSwap<ControlView>,
     changes: watch::Sender<Revision>,
     state: Arc<Mutex<State>>,
+    milestones: parking_lot::Mutex<Milestones<History>>,
 }
 
 struct State {
@@ -53,6 +55,7 @@ impl Control {
         tenure: Tenure,
     ) -> Result<Self, LogError> {
         let history = History::new(keys.public());
+        let milestones = Milestones::new(history.clone()).into();
         let state = State { history, behind: true, to_erase: Vec::new(), retention_days: None };
         let control = Self(Arc::new(Shared {
             store,
@@ -63,6 +66,7 @@ impl Control {
             view: ArcSwap::default(),
             changes: watch::Sender::new(0),
             state: Arc::new(Mutex::new(state)),
+            milestones,
         }));
         let mut state = control.0.state.lock().await;
         control.catch_up(&mut state).await?;
@@ -104,6 +108,17 @@ impl Control {
             }
         }
         Err(LogError::unavailable("someone else keeps writing to the control stream").into())
+    }
+
+    /// Replays up to the present, from a recent revision of which `is_early` holds, or else from the beginning.
+    /// It must hold of every revision before one that it holds of.
+    pub fn past(&self, is_early: impl Fn(&ControlView) -> bool) -> Past {
+        let history = self.0.milestones.lock().last_where(|history| is_early(&history.view)).clone();
+        Past::new(&self.0.store.reads, history, self.view().revision)
+    }
+
+    pub(super) async fn head(&self) -> Head {
+        self.0.state.lock().await.history.head()
     }
 
     pub(super) fn check(&self) -> Result<(), LogError> {
@@ -169,7 +184,9 @@ impl Control {
             return Err(halt(format!("the control stream has lost the events after {}", page.position)));
         }
         self.0.store.disk.sync(Stream::Control, page.position).await?;
-        state.history.read(&page.messages, page.position).map_err(halt)?;
+        let milestone =
+            |history: &History| self.0.milestones.lock().offer(history.position, || history.kept());
+        state.history.read(&page.messages, page.position, milestone).map_err(halt)?;
         self.publish(state);
         Ok(())
     }
@@ -182,6 +199,7 @@ impl Control {
             self.0.changes.send_replace(view.revision);
         }
         state.to_erase.extend(state.history.released.drain(..).filter(|&id| self.0.vault.forget(id)));
+        self.0.milestones.lock().offer(state.history.position, || state.history.kept());
     }
 
     /// Does what the view asks of the other streams.

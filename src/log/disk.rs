@@ -1,6 +1,7 @@
 //! Syncs the private server's files, because NATS acknowledges a message before it reaches the disk.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -22,6 +23,8 @@ struct Files {
     fault: Fault,
     /// In the order of the variants of `Stream`.
     progress: [Mutex<Progress>; 3],
+    /// The newest synced block of each other stream.
+    others: Mutex<HashMap<&'static str, u64>>,
 }
 
 #[derive(Default)]
@@ -33,7 +36,7 @@ struct Progress {
 
 impl Disk {
     pub fn new(root: PathBuf, fault: Fault) -> Self {
-        Self(Some(Arc::new(Files { root, fault, progress: Default::default() })))
+        Self(Some(Arc::new(Files { root, fault, progress: Default::default(), others: Mutex::default() })))
     }
 
     pub fn is_ours(&self) -> bool {
@@ -47,6 +50,17 @@ impl Disk {
 
     pub async fn sync(&self, stream: Stream, sequence: u64) -> Result<(), LogError> {
         self.spawn(move |files| files.sync_through(stream, sequence)).await
+    }
+
+    /// Syncs what was appended to a stream that holds no events.
+    pub async fn sync_other(&self, name: &'static str) -> Result<(), LogError> {
+        self.spawn(move |files| {
+            let mut others = files.others.lock();
+            let block = others.entry(name).or_default();
+            *block = sync_blocks(&files.stream(name).join("msgs"), *block)?;
+            Ok(())
+        })
+        .await
     }
 
     /// Erasing rewrites and renames old blocks, so all of them are synced.

@@ -4,7 +4,7 @@ use toolgate_events::{ControlEvent, Event, Recorded, SecretId, Stream};
 use toolgate_projections::ControlView;
 
 use super::{
-    chain::{Chain, ChainError, Link, PublicKey, SIGNATURE_HEADER},
+    chain::{Chain, ChainError, Head, Link, PublicKey, SIGNATURE_HEADER},
     keys::Keys,
     nats::{Outgoing, Stored, report_foreign},
 };
@@ -39,27 +39,63 @@ impl History {
         Ok((message, next))
     }
 
-    /// Reads the messages that are new. After an error the history must be dropped.
-    pub fn read(&mut self, messages: &[Stored], position: u64) -> Result<(), String> {
+    /// Reads the messages that are new, and shows `each` the history after every one. After an error the history must be dropped.
+    pub fn read(&mut self, messages: &[Stored], position: u64, each: impl Fn(&Self)) -> Result<(), String> {
         let mut foreign = Vec::new();
         let known = self.position;
         for message in messages.iter().filter(|message| message.sequence > known) {
-            let link =
-                Link { sequence: message.sequence, subject: &message.subject, payload: &message.payload };
-            match self.chain.accept(link, message.header(SIGNATURE_HEADER)) {
-                Err(ChainError::Foreign) => foreign.push(link.sequence),
-                accepted => (accepted.map_err(anyhow::Error::from).and_then(|()| self.fold(link)))
-                    .map_err(|error| format!("control event {}: {error}", link.sequence))?,
+            if self.take_in(message, false)?.is_none() {
+                foreign.push(message.sequence);
             }
+            each(self);
         }
         report_foreign(Stream::Control.name(), &foreign);
         self.position = known.max(position);
         Ok(())
     }
 
-    fn fold(&mut self, link: Link) -> anyhow::Result<()> {
+    /// The next message's event, or `None` if it is foreign. After an error the history must be dropped.
+    /// It may be `trusted` only if `is_followed_by` has held of it.
+    pub fn take_in(
+        &mut self,
+        message: &Stored,
+        trusted: bool,
+    ) -> Result<Option<Recorded<ControlEvent>>, String> {
+        self.position = message.sequence;
+        let accepted = if trusted {
+            self.chain.trust(message.link());
+            Ok(())
+        } else {
+            self.chain.accept(message.link(), message.header(SIGNATURE_HEADER))
+        };
+        match accepted {
+            Err(ChainError::Foreign) => Ok(None),
+            accepted => (accepted.map_err(anyhow::Error::from).and_then(|()| self.fold(message.link())))
+                .map(Some)
+                .map_err(|error| format!("control event {}: {error}", message.sequence)),
+        }
+    }
+
+    /// Whether all of `messages` are the next events, at the cost of one signature.
+    pub fn is_followed_by(&self, messages: &[Stored]) -> bool {
+        messages.split_last().is_some_and(|(last, others)| {
+            self.chain
+                .continues_with(others.iter().map(Stored::link), (last.link(), last.header(SIGNATURE_HEADER)))
+        })
+    }
+
+    /// A copy to replay from later, when the released entries are long erased.
+    pub fn kept(&self) -> Self {
+        Self { view: self.view.clone(), released: Vec::new(), ..*self }
+    }
+
+    pub fn head(&self) -> Head {
+        self.chain.head()
+    }
+
+    fn fold(&mut self, link: Link) -> anyhow::Result<Recorded<ControlEvent>> {
         let recorded = Recorded { sequence: link.sequence, event: Event::decode(link.payload)? };
         self.released.extend(self.view.apply(&recorded)?);
-        Ok(())
+        Ok(recorded)
     }
 }

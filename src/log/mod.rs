@@ -10,9 +10,13 @@ mod group_commit;
 mod history;
 mod keys;
 mod master_key;
+mod milestones;
 mod nats;
 mod open;
+mod originals;
+mod past;
 mod reader;
+pub mod seals;
 mod store;
 mod tenure;
 #[cfg(test)]
@@ -26,9 +30,13 @@ pub use cipher::random;
 pub use control::Control;
 pub use error::LogError;
 pub use folder::write_private;
+pub(crate) use milestones::Milestones;
+pub(crate) use nats::Scan;
 pub use nats::Start;
+pub use past::Past;
 pub use reader::{Batch, Reader};
 use secrecy::SecretString;
+pub use store::SEALS;
 use tokio::time::{sleep, timeout};
 use toolgate_events::{ActivityEvent, Digest, Event, Payload, SessionEvent, Stream};
 pub use vault::Vault;
@@ -38,6 +46,7 @@ use self::{
     keys::Keys,
     nats::{Outgoing, PATIENCE, RETRY},
     open::Tasks,
+    seals::Seals,
     store::Store,
     writer::{BACKLOG, Writer},
 };
@@ -61,6 +70,7 @@ struct Parts {
     vault: Vault,
     sessions: Arc<Writer>,
     activity: Arc<Writer>,
+    seals: Arc<Seals>,
     fault: Fault,
     /// What uses NATS, and stops before it.
     workers: Tasks,
@@ -149,7 +159,7 @@ impl Log {
         Reader::new(&self.0.store, self.0.keys.clone(), start)
     }
 
-    /// Stores the emitted events, syncs, stops the private server and unlocks the data folder.
+    /// Stores and seals the emitted events, syncs, stops the private server and unlocks the data folder.
     pub async fn close(&self) {
         let Parts { store, activity, workers, server, folder_lock, .. } = &*self.0;
         let flush = async {
@@ -159,6 +169,8 @@ impl Log {
         };
         if timeout(2 * PATIENCE, flush).await.is_err() {
             tracing::error!(events = activity.backlog(), "the event log closes with events not stored");
+        } else if self.health().is_err() || !matches!(timeout(PATIENCE, self.seal()).await, Ok(Ok(_))) {
+            tracing::warn!("the last events will be sealed after the next start");
         }
         workers.stop().await;
         tokio::join!(store.nats.close(), store.reads.close());

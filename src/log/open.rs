@@ -12,6 +12,7 @@ use super::{
     folder,
     master_key::MasterKey,
     nats::{Nats, PrivateServer},
+    seals::{PerStream, Seals, Sources},
     store::Store,
     tenure::{Holder, Tenure},
     writer::Writer,
@@ -54,7 +55,11 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     workers.run(task);
     let (activity, task) = Writer::new(store.nats.clone(), store.disk.clone(), Stream::Activity).await?;
     workers.run(task);
-    Ok(Parts { store, keys, control, vault, sessions, activity, fault, workers, server, folder_lock })
+    let writers = PerStream { sessions: sessions.clone(), activity: activity.clone() };
+    let seals =
+        Seals::new(Sources { store: store.clone(), keys: keys.clone(), control: control.clone(), writers });
+    workers.run(seals.clone().keep_sealing());
+    Ok(Parts { store, keys, control, vault, sessions, activity, seals, fault, workers, server, folder_lock })
 }
 
 /// Background tasks that are told to stop when this is dropped.

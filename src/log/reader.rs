@@ -2,14 +2,14 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use toolgate_events::{Event, Payload, Recorded, Stream};
 
 use super::{
     LogError,
     disk::Disk,
     keys::Keys,
-    nats::{Cursor, Page, RETRY, Start, report_foreign},
+    nats::{Cursor, PATIENCE, Page, RETRY, Start, report_foreign},
     store::Store,
 };
 
@@ -48,6 +48,11 @@ impl<P: Payload> Reader<P> {
             not_before: Instant::now(),
             payload: PhantomData,
         }
+    }
+
+    /// For reading up to the head: like `next`, but gives up in an outage.
+    pub async fn next_patiently(&mut self) -> Result<Batch<P>, LogError> {
+        timeout(3 * PATIENCE, self.next()).await.map_err(|_| LogError::unavailable("NATS does not answer"))?
     }
 
     /// Waits for news, through any outage, and can be cancelled. The first batch comes even if it is empty.

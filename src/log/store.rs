@@ -9,6 +9,10 @@ use super::{LogError, disk::Disk, nats::Nats};
 
 pub const VAULT: &str = "TOOLGATE_VAULT";
 pub const VAULT_PREFIX: &str = "toolgate.vault.";
+pub const SEALS: &str = "TOOLGATE_SEALS";
+const SEALS_PREFIX: &str = "toolgate.seals.";
+pub const FINGERPRINTS: &str = "TOOLGATE_FINGERPRINTS";
+pub const FINGERPRINTS_PREFIX: &str = "toolgate.fingerprints.";
 
 #[derive(Clone)]
 pub struct Store {
@@ -20,7 +24,7 @@ pub struct Store {
 
 impl Store {
     pub async fn is_empty(&self) -> Result<bool, LogError> {
-        for name in Stream::ALL.map(Stream::name).into_iter().chain([VAULT]) {
+        for name in Stream::ALL.map(Stream::name).into_iter().chain([VAULT, SEALS]) {
             if self.nats.stream(name).await?.is_some_and(|stream| stream.state.last_seq > 0) {
                 return Ok(false);
             }
@@ -30,10 +34,14 @@ impl Store {
 
     pub async fn create_streams(&self) -> Result<(), LogError> {
         self.nats.ensure_stream(VAULT, VAULT_PREFIX, json!({"deny_purge": true})).await?;
+        let permanent = || json!({"deny_delete": true, "deny_purge": true});
+        let expiring = || json!({"max_age": max_age(DEFAULT_RETENTION_DAYS)});
+        self.nats.ensure_stream(SEALS, SEALS_PREFIX, permanent()).await?;
+        self.nats.ensure_stream(FINGERPRINTS, FINGERPRINTS_PREFIX, expiring()).await?;
         for stream in Stream::ALL {
             let limits = match stream {
-                Stream::Control => json!({"deny_delete": true, "deny_purge": true}),
-                Stream::Sessions | Stream::Activity => json!({"max_age": max_age(DEFAULT_RETENTION_DAYS)}),
+                Stream::Control => permanent(),
+                Stream::Sessions | Stream::Activity => expiring(),
             };
             self.nats.ensure_stream(stream.name(), stream.subject_prefix(), limits).await?;
         }
@@ -41,7 +49,7 @@ impl Store {
     }
 
     pub async fn retain(&self, days: u32) -> Result<(), LogError> {
-        for name in [Stream::Sessions.name(), Stream::Activity.name()] {
+        for name in [Stream::Sessions.name(), Stream::Activity.name(), FINGERPRINTS] {
             if self.nats.set_max_age(name, max_age(days)).await? {
                 self.disk.sync_metadata(name).await?;
             }

@@ -24,6 +24,7 @@ use super::{
     disk::Disk,
     group_commit::{GroupCommit, Waiter, answer},
     nats::{Nats, Outgoing, PATIENCE, RETRY, acknowledged},
+    seals::Tap,
 };
 
 /// With this many events not yet stored, appends are refused.
@@ -34,6 +35,7 @@ const LINGER: Duration = Duration::from_millis(2);
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Writer {
+    pub tap: Tap,
     nats: Nats,
     queue: Mutex<VecDeque<Entry>>,
     /// Wakes the task for the first entry in the queue.
@@ -62,6 +64,7 @@ impl Writer {
         let inbox = nats.client.new_inbox() + ".";
         let replies = nats.client.subscribe(format!("{inbox}*")).await?;
         let writer = Arc::new(Self {
+            tap: Tap::default(),
             nats,
             queue: Mutex::default(),
             filled: Notify::new(),
@@ -232,6 +235,9 @@ impl Task {
                 Ok(sequence) => {
                     last = sequence.max(last);
                     stored.extend(entry.waiter);
+                    if let Some(message) = entry.message {
+                        self.writer.tap.note(sequence, message.payload);
+                    }
                 }
                 Err(error) => {
                     // Before anyone hears of the failure, so that their next append is refused at once.

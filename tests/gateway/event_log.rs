@@ -12,7 +12,7 @@ use crate::support::{
     agent::Agent,
     api::Reply,
     gateway::TestGateway,
-    nats::Streams,
+    nats::{Streams, stolen},
     scene::Scene,
     upstream::{FixtureUpstream, Tool},
     wait::until,
@@ -86,16 +86,6 @@ async fn a_session_that_is_in_use_is_renewed_in_the_log() {
 
     let kinds = "context.opened actions.selected actions.selected context.renewed";
     assert_subjects::<SessionEvent>(&scene.gateway.streams().await, "toolgate.sessions", kinds).await;
-}
-
-/// The gateway's own headers, less those by which NATS would refuse a second message.
-fn stolen(headers: &HeaderMap) -> HeaderMap {
-    let mut stolen = HeaderMap::new();
-    for (name, values) in headers.iter().filter(|(name, _)| !name.to_string().starts_with("Nats-")) {
-        stolen.insert(name.clone(), values[0].clone());
-    }
-    assert!(!stolen.is_empty());
-    stolen
 }
 
 /// Publishes the event and some rubbish, each bare and under an authentic message's headers.

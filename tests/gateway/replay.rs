@@ -1,5 +1,8 @@
 //! For random histories of commands, the live views, a restart and a fold of the streams all agree.
 
+use std::collections::BTreeSet;
+
+use chrono::SecondsFormat;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use toolgate_events::now;
@@ -25,6 +28,10 @@ struct World {
     members: Vec<String>,
     /// Each with its token's id.
     agents: Vec<(String, Agent)>,
+}
+
+fn actions() -> impl Iterator<Item = String> {
+    SERVERS.into_iter().flat_map(|server| TOOLS.map(|tool| format!("{server}.{tool}")))
 }
 
 fn scope(random: &mut Rng, names: &[&str]) -> Value {
@@ -135,8 +142,7 @@ impl World {
         for (token, agent) in &self.agents {
             let token = token.parse().unwrap();
             let context = sessions.enter(agent.session.parse().unwrap(), token, now()).unwrap();
-            for action in SERVERS.into_iter().flat_map(|server| TOOLS.map(|tool| format!("{server}.{tool}")))
-            {
+            for action in actions() {
                 let predicted = authorize(&view, token, &action, now())
                     .and_then(|permit| context.selection(permit, now()));
                 let reply = agent.execute(&action, json!({})).await;
@@ -185,4 +191,71 @@ async fn live_views_equal_replayed_views_and_search_shows_only_what_runs() {
         passed.extend(live);
     }
     assert!(shown > 20 && passed.contains(&true) && passed.contains(&false), "too tame: {shown}, {passed:?}");
+}
+
+impl World {
+    /// Each token and action with which a search and a call succeed now.
+    async fn what_passes(&self) -> BTreeSet<(String, String)> {
+        let mut passed = BTreeSet::new();
+        for ((token, agent), action) in
+            self.agents.iter().flat_map(|agent| actions().map(move |action| (agent, action)))
+        {
+            agent.helper("search_tools", json!({"name": action})).await;
+            let reply = agent.execute(&action, json!({})).await;
+            if reply.status == 200 && reply.verdict() == "ok" {
+                passed.insert((token.clone(), action));
+            }
+        }
+        passed
+    }
+
+    /// The same, by `GET /access` for each of these values of a parameter.
+    async fn access(
+        &self,
+        by: &str,
+        values: impl IntoIterator<Item = String>,
+        at: &str,
+    ) -> BTreeSet<(String, String)> {
+        let mut granted = BTreeSet::new();
+        for value in values {
+            let access = self.gateway.admin().get(&format!("/access?{by}={value}&at={at}")).await.ok();
+            for grant in access["items"].as_array().unwrap() {
+                let held = |token: &&String| grant["tokens"].as_array().unwrap().contains(&json!(token));
+                let tokens = self.agents.iter().map(|(token, _)| token).filter(held);
+                granted.extend(
+                    tokens.map(|token| (token.clone(), grant["action"].as_str().unwrap().to_owned())),
+                );
+            }
+        }
+        granted
+    }
+}
+
+#[tokio::test]
+async fn access_at_a_past_moment_is_what_the_gateway_answered_then() {
+    let mut distinct = BTreeSet::new();
+    for seed in 0..2 {
+        println!("seed {seed}");
+        let (mut world, mut moments) = (World::new(seed).await, Vec::new());
+        for _ in 0..STEPS / 4 {
+            for _ in 0..4 {
+                world.command().await;
+            }
+            let revision = world.gateway.admin().get("/settings").await.ok()["revision"].to_string();
+            let (time, passed) = (now(), world.what_passes().await);
+            until("the clock to move", async || now() > time).await;
+            moments.push((revision, time.to_rfc3339_opts(SecondsFormat::Millis, true), passed));
+        }
+        // One gateway has met the revisions as they came, and the other reads them at its start.
+        if seed == 1 {
+            world.gateway.restart().await;
+        }
+        for (revision, time, passed) in moments {
+            assert_eq!(world.access("action", actions(), &revision).await, passed, "at {revision}");
+            assert_eq!(world.access("member", world.members.clone(), &time).await, passed, "at {time}");
+            distinct.insert(passed);
+        }
+        world.gateway.cli(&["audit", "verify"]).await;
+    }
+    assert!(distinct.len() > 8, "too tame: {distinct:?}");
 }

@@ -3,6 +3,8 @@
 use async_nats::{HeaderMap, HeaderName, Subject};
 use bytes::Bytes;
 
+use crate::log::chain::Link;
+
 #[derive(Clone)]
 pub struct Outgoing {
     pub subject: Subject,
@@ -24,6 +26,10 @@ pub struct Stored {
 }
 
 impl Stored {
+    pub fn link(&self) -> Link<'_> {
+        Link { sequence: self.sequence, subject: &self.subject, payload: &self.payload }
+    }
+
     pub fn header(&self, name: &'static str) -> Option<&str> {
         Some(self.headers.as_ref()?.get(HeaderName::from_static(name))?.as_str())
     }

@@ -4,10 +4,12 @@ mod connection;
 mod cursor;
 mod jetstream;
 mod message;
+mod scan;
 mod server;
 
 pub use connection::{Nats, PATIENCE, RETRY};
 pub use cursor::{Cursor, Page, Start};
 pub use jetstream::acknowledged;
 pub use message::{Outgoing, Stored, report_foreign};
+pub use scan::Scan;
 pub use server::PrivateServer;

@@ -15,6 +15,12 @@ use crate::support::{
 const GRID: &[(&str, [u16; 3])] = &[
     ("GET /me", [200, 200, 200]),
     ("GET /activity", [200, 200, 200]),
+    ("GET /access", [200, 200, 200]),
+    ("GET /audit/key", [403, 200, 200]),
+    ("GET /audit/export", [403, 200, 200]),
+    ("GET /audit/history", [403, 200, 200]),
+    ("GET /audit/calls/{id}", [404, 200, 200]),
+    ("POST /audit/replay", [403, 403, 200]),
     ("GET /settings", [200, 200, 200]),
     ("PATCH /settings", [403, 403, 200]),
     ("GET /projects", [200, 200, 200]),
@@ -67,11 +73,14 @@ async fn every_route_answers_every_role_as_the_grid_says() {
     let (member, auditor) = (scene.person("member").await, scene.person("auditor").await);
     let other = scene.admin.add_member(json!({"name": "member-2"})).await;
     let token = scene.admin.issue(json!({"kind": "mcp", "member": other})).await.id;
+    let call = scene.agent.execute("fixture.echo", json!({})).await.header("x-request-id").to_owned();
     scene.project("fixture", &[]).await;
     scene.change_server(json!({"projects": ["fixture"]})).await;
 
     for &(route, [as_member, as_auditor, as_admin]) in GRID {
         let (method, path) = route.split_once(' ').unwrap();
+        let path =
+            path.replace("calls/{id}", &format!("calls/{call}")).replace("history", "history?server={name}");
         let id = if path.starts_with("/tokens") { &token } else { &other };
         let url =
             format!("{}/api/v1{}", scene.gateway.url, path.replace("{name}", "fixture").replace("{id}", id));

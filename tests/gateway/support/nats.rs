@@ -1,6 +1,6 @@
 //! NATS as an outsider sees it: a client that shares no code with the gateway's, and the server's process.
 
-use std::{env, fs, process::Stdio};
+use std::{env, fs, process::Stdio, time::Duration};
 
 use async_nats::{
     ConnectOptions, HeaderMap,
@@ -35,7 +35,12 @@ impl Streams {
     }
 
     pub async fn messages(&self, stream: Stream) -> Vec<StreamMessage> {
-        let stream = self.0.get_stream(stream.name()).await.unwrap();
+        self.stored(stream.name()).await
+    }
+
+    /// Of any stream, by its name.
+    pub async fn stored(&self, name: &str) -> Vec<StreamMessage> {
+        let stream = self.0.get_stream(name).await.unwrap();
         let mut messages = Vec::new();
         for sequence in 1..=stream.cached_info().state.last_sequence {
             messages.push(stream.get_raw_message(sequence).await.unwrap());
@@ -53,6 +58,31 @@ impl Streams {
         self.messages(P::STREAM).await.into_iter().map(decode).collect()
     }
 
+    pub async fn delete(&self, name: &str, sequence: u64) {
+        assert!(self.0.get_stream(name).await.unwrap().delete_message(sequence).await.unwrap());
+    }
+
+    /// Has the server expire all that a stream holds.
+    pub async fn expire(&self, name: &str) {
+        let mut config = self.0.get_stream(name).await.unwrap().cached_info().config.clone();
+        let moment = Duration::from_millis(100);
+        (config.max_age, config.duplicate_window) = (moment, moment);
+        self.0.update_stream(config).await.unwrap();
+        let is_empty = async || self.0.get_stream(name).await.unwrap().cached_info().state.messages == 0;
+        until("the messages to expire", is_empty).await;
+    }
+
+    /// Replaces a stream with one that holds these messages, and lets any of them be deleted.
+    pub async fn rewrite(&self, name: &str, messages: &[StreamMessage]) {
+        let mut config = self.0.get_stream(name).await.unwrap().cached_info().config.clone();
+        config.deny_delete = false;
+        self.0.delete_stream(name).await.unwrap();
+        self.0.create_stream(config).await.unwrap();
+        for message in messages {
+            self.publish(&message.subject, stolen(&message.headers), message.payload.to_vec()).await;
+        }
+    }
+
     /// Returns once the message is stored.
     pub async fn publish(&self, subject: &str, headers: HeaderMap, payload: Vec<u8>) {
         self.0
@@ -62,6 +92,16 @@ impl Streams {
             .await
             .unwrap();
     }
+}
+
+/// The gateway's own headers, less those by which NATS would refuse a second message.
+pub fn stolen(headers: &HeaderMap) -> HeaderMap {
+    let mut stolen = HeaderMap::new();
+    for (name, values) in headers.iter().filter(|(name, _)| !name.to_string().starts_with("Nats-")) {
+        stolen.insert(name.clone(), values[0].clone());
+    }
+    assert!(!stolen.is_empty());
+    stolen
 }
 
 impl TestGateway {

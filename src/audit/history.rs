@@ -1,0 +1,162 @@
+//! The history of a server, a member or a project: who changed what, from what to what.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use toolgate_events::{
+    Actor, ControlEvent, MemberId, Payload, ProjectName, Recorded, Revision, ServerName, Timestamp,
+};
+use toolgate_projections::ControlView;
+use utoipa::ToSchema;
+
+use crate::log::{Log, LogError};
+
+/// Fields that name a vault value which an auditor may read. Other such fields show only the id.
+const READABLE: [&str; 2] = ["profile", "description"];
+/// Steps in keeping an account connected, which change nobody's access.
+const ROUTINE: [&str; 2] = ["account.connecting", "account.refreshed"];
+
+pub enum Subject {
+    Server(ServerName),
+    Member(MemberId),
+    Project(ProjectName),
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct History {
+    /// Newest first.
+    pub items: Vec<HistoryEntry>,
+    /// The `before` of the next page. Null on the last one.
+    pub next: Option<u64>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct HistoryEntry {
+    pub revision: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    /// Null if the gateway acted by itself.
+    pub actor: Option<Actor>,
+    /// The event's type.
+    pub event: &'static str,
+    /// The ids and names that the event concerns, by kind: `server`, `member`, `project` and `token`.
+    #[schema(value_type = Object)]
+    pub about: Fields,
+    pub changes: Vec<FieldChange>,
+}
+
+/// Null stands for absent, and `{"erased": true}` for a value that the vault no longer holds.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct FieldChange {
+    pub field: String,
+    pub from: Value,
+    pub to: Value,
+}
+
+type Fields = BTreeMap<String, Value>;
+
+/// The last `limit` entries before a revision. A name's history includes all that have borne it.
+pub async fn history(
+    log: &Log,
+    subject: &Subject,
+    before: Revision,
+    limit: usize,
+) -> Result<History, LogError> {
+    let mut past = log.control().past(|_| false);
+    let (mut entries, mut more) = (VecDeque::new(), false);
+    let (mut version, mut fields) = (None, Fields::new());
+    while let Some(Recorded { sequence, event }) = past.next().await?.filter(|next| next.sequence < before) {
+        let (view, mut changes) = (past.view(), Vec::new());
+        if version != subject.version(view) {
+            let after = subject.fields(view).unwrap_or_default();
+            changes = differences(&fields, &after);
+            (version, fields) = (subject.version(view), after);
+        }
+        let (about, kind) = (about(&event.data, view), event.data.kind());
+        if !changes.is_empty() || (subject.is_among(&about) && !ROUTINE.contains(&kind)) {
+            let (time, actor) = (event.time, event.actor);
+            entries.push_front(HistoryEntry { revision: sequence, time, actor, event: kind, about, changes });
+            more |= entries.len() > limit;
+            entries.truncate(limit);
+        }
+    }
+    let changes = entries.iter_mut().flat_map(|entry| &mut entry.changes);
+    for change in changes.filter(|change| READABLE.contains(&&*change.field)) {
+        for value in [&mut change.from, &mut change.to] {
+            if let Some(id) = value.as_str().and_then(|id| id.parse().ok()) {
+                *value = log.vault().get(id).await?.unwrap_or_else(|| json!({"erased": true}));
+            }
+        }
+    }
+    Ok(History { next: entries.back().filter(|_| more).map(|entry| entry.revision), items: entries.into() })
+}
+
+impl Subject {
+    fn version(&self, view: &ControlView) -> Option<Revision> {
+        match self {
+            Self::Server(name) => view.servers.get(name).map(|server| server.revision),
+            Self::Member(id) => view.members.get(id).map(|member| member.revision),
+            Self::Project(name) => view.projects.get(name).map(|project| project.revision),
+        }
+    }
+
+    fn fields(&self, view: &ControlView) -> Option<Fields> {
+        Some(match self {
+            Self::Server(name) => {
+                let server = view.servers.get(name)?;
+                let tools = server.tools.iter().flat_map(|(name, tool)| {
+                    [("status", json!(tool.standing)), ("definition", json!(tool.definition.digest))]
+                        .map(|(field, value)| (format!("tools.{name}.{field}"), value))
+                });
+                fields_of(&server.config).chain(tools).collect()
+            }
+            Self::Member(id) => {
+                let member = view.members.get(id)?;
+                fields_of(&member.config).chain([("projects".into(), json!(member.projects))]).collect()
+            }
+            Self::Project(name) => {
+                view.projects.get(name)?;
+                let members = view.members.values().filter(|member| member.projects.contains(name));
+                [("members".into(), members.map(|member| json!(member.id)).collect())].into()
+            }
+        })
+    }
+
+    fn is_among(&self, about: &Fields) -> bool {
+        match self {
+            Self::Server(name) => about.get("server") == Some(&json!(name)),
+            Self::Member(id) => about.get("member") == Some(&json!(id)),
+            Self::Project(name) => about.get("project") == Some(&json!(name)),
+        }
+    }
+}
+
+/// An event about a token is also about its member and its project.
+fn about(event: &ControlEvent, view: &ControlView) -> Fields {
+    let named = match event {
+        ControlEvent::DefinitionsStored(_) => return Fields::new(),
+        ControlEvent::TokenRevoked(revoked) => {
+            json!(view.tokens.get(&revoked.token).map(|token| &token.issued))
+        }
+        event => json!(event),
+    };
+    let kinds = ["server", "member", "project", "token"].into_iter();
+    kinds.filter_map(|kind| Some((kind.into(), named.get(kind)?.clone()))).collect()
+}
+
+fn fields_of(config: &impl Serialize) -> impl Iterator<Item = (String, Value)> {
+    serde_json::from_value::<Fields>(json!(config)).unwrap_or_default().into_iter()
+}
+
+fn differences(before: &Fields, after: &Fields) -> Vec<FieldChange> {
+    let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let changed = names.into_iter().filter(|&name| before.get(name) != after.get(name));
+    changed
+        .map(|name| FieldChange {
+            field: name.clone(),
+            from: json!(before.get(name)),
+            to: json!(after.get(name)),
+        })
+        .collect()
+}

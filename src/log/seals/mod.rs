@@ -1,0 +1,85 @@
+//! Seals: a signed chain that vouches for every session and activity event, and for the control stream's head.
+
+mod draft;
+mod seal;
+mod sealer;
+mod tap;
+
+use std::{sync::Arc, time::Duration};
+
+pub use seal::*;
+pub(super) use tap::Tap;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
+
+use self::sealer::Sealer;
+use super::{Control, LogError, chain::Head, keys::Keys, store::Store, writer::Writer};
+
+/// Seals are kept for ever, so a quiet gateway makes few. A full range is sealed at once.
+const SEAL_INTERVAL: Duration = Duration::from_secs(30);
+const DRAFT_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) struct Seals {
+    sources: Sources,
+    /// Absent during a step, so that after one that failed or was cancelled the stream says where things stand.
+    sealer: Mutex<Option<Sealer>>,
+}
+
+pub(super) struct Sources {
+    pub store: Store,
+    pub keys: Arc<Keys>,
+    pub control: Control,
+    pub writers: PerStream<Arc<Writer>>,
+}
+
+/// How far the seals go.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Extent {
+    /// The last seal.
+    pub head: Head,
+    pub control: Head,
+    pub reach: PerStream<u64>,
+}
+
+impl Seals {
+    pub fn new(sources: Sources) -> Arc<Self> {
+        Arc::new(Self { sources, sealer: Mutex::new(None) })
+    }
+
+    /// Seals all that is stored.
+    pub async fn seal(&self) -> Result<Extent, LogError> {
+        self.step(true).await
+    }
+
+    pub async fn keep_sealing(self: Arc<Self>) {
+        let (mut sealed, mut failing) = (Instant::now(), false);
+        loop {
+            sleep(DRAFT_INTERVAL).await;
+            let due = sealed.elapsed() >= SEAL_INTERVAL;
+            let outcome = self.step(due).await;
+            match &outcome {
+                Ok(_) if due => sealed = Instant::now(),
+                Err(error) if !failing => tracing::warn!("sealing is put off: {error}"),
+                _ => {}
+            }
+            failing = outcome.is_err();
+        }
+    }
+
+    async fn step(&self, to_the_head: bool) -> Result<Extent, LogError> {
+        let mut slot = self.sealer.lock().await;
+        let mut sealer = match slot.take() {
+            Some(sealer) => sealer,
+            None => Sealer::resume(&self.sources).await?,
+        };
+        for stream in Sealed::ALL {
+            sealer.draft_written(&self.sources, stream).await?;
+        }
+        if to_the_head {
+            sealer.seal_all(&self.sources).await?;
+        }
+        Ok(slot.insert(sealer).extent)
+    }
+}
