@@ -1,7 +1,9 @@
 //! A self-hosted MCP gateway that records every decision in an event log.
 
+mod accounts;
 mod api;
 pub mod audit;
+mod browser;
 mod calls;
 mod catalog;
 pub mod cli;

@@ -1,6 +1,7 @@
 //! The HTTP API: commands and queries under `/api/v1`, and the OpenAPI document that its routes generate.
 
 mod access;
+mod accounts;
 mod activity;
 mod audit;
 mod dry_run;
@@ -23,6 +24,7 @@ use axum::{
     response::Response,
     routing::get,
 };
+pub use extract::Query;
 use utoipa::{
     OpenApi, PartialSchema,
     openapi::{
@@ -51,6 +53,7 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         members::routes,
         servers::routes,
         tools::routes,
+        accounts::routes,
         tokens::routes,
         activity::routes,
         access::routes,

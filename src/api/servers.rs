@@ -21,6 +21,7 @@ use super::{
     reply::{Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
 use crate::{
+    accounts::AccountStatus,
     catalog::{Address, Connection, ListingStatus, Transport},
     commands::{
         Command, CommandError, Committed,
@@ -45,6 +46,9 @@ struct Server {
     name: ServerName,
     description: String,
     status: Status,
+    /// The caller's own account, at a personal server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account: Option<AccountStatus>,
     /// For a member, only the tools that they may call.
     tools: Vec<ToolSummary>,
     #[serde(flatten)]
@@ -243,6 +247,7 @@ async fn describe(viewer: &Viewer, server: &Arc<control::Server>) -> Reply<Serve
         name: server.name.clone(),
         description: catalog.description(server).await?,
         status,
+        account: server.is_personal().then(|| AccountStatus::of(server.accounts.get(&viewer.member.id))),
         tools,
         setup,
     };

@@ -26,7 +26,8 @@ impl Refusal {
 
     pub fn connect_required() -> Self {
         let message = "This service needs the user's own account, which is not connected or needs reconnecting. \
-            Call connections with the server's name, give the user its link, then search again.";
+            Call connections with the server's name and give the user its link; without that tool, \
+            have them run `toolgate account connect`. Then find the action again.";
         Self { error: "connect_required", message: message.into() }
     }
 

@@ -46,6 +46,9 @@ pub struct Personal {
     /// An OAuth app that was registered by hand. Without one, the gateway registers itself where it can.
     pub client_id: Option<String>,
     pub client_secret: Option<Credential>,
+    /// Registers the gateway even with a provider that reads client metadata documents, which it may not reach.
+    #[serde(default)]
+    pub dynamic_registration: bool,
     /// Replaces the scopes that the preset or the server asks for.
     pub scopes: Option<Vec<String>>,
     /// The header that takes a pasted token as it is, for a server that does not read `Authorization`.
@@ -97,7 +100,7 @@ impl Auth {
         }
     }
 
-    fn headers(&self) -> anyhow::Result<HeaderMap> {
+    pub fn headers(&self) -> anyhow::Result<HeaderMap> {
         let mut checked = HeaderMap::new();
         let (token, headers) = match self {
             Self::None {} => return Ok(checked),

@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use toolgate_events::{
     Actor, Digest,
-    control::{CatalogListed, DefinitionsStored},
+    control::{AccountListed, CatalogListed, DefinitionsStored},
 };
 use toolgate_projections::{
     ControlView,
-    control::{Definition, Server},
+    control::{self, Definition, Server},
 };
 use utoipa::ToSchema;
 
-use super::Schemas;
+use super::{Schemas, personal::Holder};
 use crate::{
     json,
     log::{Log, LogError},
@@ -58,27 +58,36 @@ impl Listing {
         listing
     }
 
-    /// Appends nothing if the listing is the current one, or if the connection that fetched it has been replaced.
-    pub async fn record(
+    /// Appends nothing if the listing is the current one, or if the credential that fetched it has been replaced.
+    pub(super) async fn record(
         &self,
         log: &Log,
         fetched_from: &Server,
+        holder: Option<&Holder>,
         actor: Option<Actor>,
     ) -> Result<(), LogError> {
         while let Some(stored) = self.unstored(&log.control().view()) {
             log.control().commit::<LogError>(actor, |_| Ok(Some(stored.clone().into()))).await?;
         }
         let listed: BTreeSet<Digest> = self.definitions.iter().map(|definition| definition.digest).collect();
-        let decide = |view: &ControlView| {
-            let server = view.servers.get(&fetched_from.name).filter(|server| {
-                server.config.connection == fetched_from.config.connection
-                    && listed != server.tools.values().map(|tool| tool.definition.digest).collect()
-            });
-            Ok(server.map(|server| {
-                CatalogListed { server: server.name.clone(), definitions: listed.clone() }.into()
-            }))
+        let differs = |current: &control::Listing| {
+            listed != current.values().map(|tool| tool.definition.digest).collect()
         };
-        log.control().commit(actor, decide).await.map(drop)
+        let event = |view: &ControlView| {
+            let server = view.servers.get(&fetched_from.name);
+            let server =
+                server.filter(|server| server.config.connection == fetched_from.config.connection)?;
+            let (name, definitions) = (server.name.clone(), listed.clone());
+            let Some(&Holder { member, connected, .. }) = holder else {
+                return differs(&server.tools).then(|| CatalogListed { server: name, definitions }.into());
+            };
+            let account = server.accounts.get(&member).filter(|account| account.connected == connected)?;
+            server
+                .listing_of(account)
+                .is_none_or(differs)
+                .then(|| AccountListed { server: name, member, definitions }.into())
+        };
+        log.control().commit(actor, |view| Ok(event(view))).await.map(drop)
     }
 
     /// One event's worth of the definitions that the log does not hold yet.

@@ -3,6 +3,7 @@
 mod address;
 mod connection;
 mod listing;
+mod personal;
 mod presets;
 mod reading;
 mod refresh;
@@ -11,19 +12,20 @@ mod schemas;
 use std::{sync::Arc, time::Duration};
 
 pub use address::{Address, AddressFields, CommandLine, Transport};
-pub use connection::{Auth, Connection, Permitted};
+pub use connection::{Auth, Connection, Credential, Permitted, Personal};
 use dashmap::DashMap;
 pub use listing::SetAside;
 use parking_lot::Mutex;
-pub use presets::Preset;
+pub use presets::{PRESETS, Preset};
 pub use refresh::ListingStatus;
 pub use schemas::Schemas;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
-use toolgate_events::SecretId;
-use toolgate_projections::{Permit, control::Server};
+use toolgate_events::{MemberId, SecretId};
+use toolgate_projections::{Permit, Reach, control::Server};
 
 use crate::{
+    accounts::{AccountError, Accounts},
     gateway::{Work, settings::Settings},
     log::{Log, LogError},
     upstream::{CallOptions, Connector, Upstream, UpstreamError, UpstreamResult},
@@ -36,11 +38,16 @@ pub struct Catalog {
     refresh_interval: Duration,
     /// By connection, so that a new URL or credential never meets an old session.
     links: DashMap<SecretId, Arc<Link>>,
+    accounts: Arc<Accounts>,
+    account_idle_timeout: Duration,
+    /// By connection and member, so that no session is ever shared between accounts.
+    personal: DashMap<(SecretId, MemberId), personal::Open>,
     pub schemas: Arc<Schemas>,
 }
 
 struct Link {
     upstream: Upstream,
+    holder: Option<personal::Holder>,
     /// When the last listing began. Held throughout a listing, so that an older one never replaces a newer.
     listed_at: tokio::sync::Mutex<Option<Instant>>,
     status: Mutex<ListingStatus>,
@@ -54,34 +61,49 @@ pub enum LinkError {
     Unusable(String),
     #[error(transparent)]
     Log(#[from] LogError),
+    #[error(transparent)]
+    Account(#[from] AccountError),
 }
 
 /// The way to one permitted action, and the only way to call an upstream.
 pub struct Route<'a> {
+    catalog: &'a Catalog,
     link: Arc<Link>,
     permit: Permit<'a>,
 }
 
 impl Catalog {
-    pub fn open(log: Log, settings: &Settings, work: &Work) -> anyhow::Result<Arc<Self>> {
+    pub fn open(
+        log: Log,
+        accounts: Arc<Accounts>,
+        settings: &Settings,
+        work: &Work,
+    ) -> anyhow::Result<Arc<Self>> {
         let catalog = Arc::new(Self {
             log,
             connector: Connector::new(settings.limits.upstream())?,
             permitted: settings.permitted(),
             refresh_interval: settings.refresh_interval,
             links: DashMap::new(),
+            accounts,
+            account_idle_timeout: settings.account_idle_timeout,
+            personal: DashMap::new(),
             schemas: Schemas::new(settings.limits.max_json_depth).into(),
         });
         work.in_background(catalog.clone().supervise());
+        work.in_background(catalog.clone().close_unused());
         Ok(catalog)
     }
 
-    pub async fn route<'a>(&self, permit: Permit<'a>) -> Result<Route<'a>, LinkError> {
-        Ok(Route { link: self.link(permit.server()).await?, permit })
+    pub async fn route<'a>(self: &'a Arc<Self>, permit: Permit<'a>) -> Result<Route<'a>, LinkError> {
+        Ok(Route { catalog: self, link: self.link_for(permit.reach()).await?, permit })
     }
 
     /// How this node's last attempt to list the server went.
     pub async fn status(&self, server: &Server) -> ListingStatus {
+        if server.is_personal() {
+            return self.status_of_accounts(server);
+        }
         match self.link(server).await {
             Ok(link) => link.status.lock().clone(),
             Err(error) => ListingStatus { error: Some(error.to_string()), ..ListingStatus::default() },
@@ -98,8 +120,17 @@ impl Catalog {
 
     /// Ends every upstream session.
     pub async fn close(&self) {
-        let links: Vec<_> = self.links.iter().map(|link| link.clone()).collect();
+        let personal = self.personal.iter().map(|open| open.link.clone());
+        let links: Vec<_> = self.links.iter().map(|link| link.clone()).chain(personal).collect();
         futures_util::future::join_all(links.iter().map(|link| link.upstream.close())).await;
+    }
+
+    /// The link that carries the caller's credential: the server's, or their own.
+    async fn link_for(self: &Arc<Self>, reach: Reach<'_>) -> Result<Arc<Link>, LinkError> {
+        match reach.server() {
+            server if server.is_personal() => self.account_link(server, reach.member()).await,
+            server => self.link(server).await,
+        }
     }
 
     async fn link(&self, server: &Server) -> Result<Arc<Link>, LinkError> {
@@ -110,12 +141,14 @@ impl Catalog {
         let connection: Connection = self.log.vault().get(id).await?.ok_or(LinkError::Replaced)?;
         // Checked again, since the gateway may have been restarted without permission for http:// or commands.
         let target = connection.target(self.permitted).map_err(LinkError::Unusable)?;
-        let connect = || Link {
-            upstream: self.connector.connect(target),
-            listed_at: None.into(),
-            status: Mutex::default(),
-        };
+        let connect = || Link::new(self.connector.connect(target), None);
         Ok(self.links.entry(id).or_insert_with(|| connect().into()).clone())
+    }
+}
+
+impl Link {
+    fn new(upstream: Upstream, holder: Option<personal::Holder>) -> Self {
+        Self { upstream, holder, listed_at: None.into(), status: Mutex::default() }
     }
 }
 
@@ -126,6 +159,7 @@ impl Route<'_> {
         options: CallOptions<'_>,
     ) -> Result<UpstreamResult, UpstreamError> {
         let tool = self.permit.definition();
-        self.link.upstream.call_tool(&tool.name, &tool.input_schema, arguments, options).await
+        let answer = self.link.upstream.call_tool(&tool.name, &tool.input_schema, arguments, options).await;
+        self.catalog.heed(&self.link, answer).await
     }
 }

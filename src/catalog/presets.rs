@@ -31,4 +31,21 @@ impl Preset {
             format!("preset: expected one of {}", names.join(", "))
         })
     }
+
+    /// Only for the preset's own address: the real provider's tokens must not go to any other.
+    pub fn fallback_for(&self, url: &str) -> Option<&serde_json::Value> {
+        self.fallback.as_ref().filter(|_| url == self.url)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_address_gets_no_fallback() {
+        let github = Preset::named("github").unwrap();
+        assert!(github.fallback_for(&github.url).is_some());
+        assert!(github.fallback_for("https://github.example/mcp/").is_none());
+    }
 }

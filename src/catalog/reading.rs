@@ -1,5 +1,7 @@
 //! Carries permitted reads of resources and prompts to a server.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 use toolgate_projections::ReadPermit;
 
@@ -8,17 +10,18 @@ use crate::upstream::{CallOptions, Capabilities, UpstreamError, UpstreamResult};
 
 impl Catalog {
     pub async fn read(
-        &self,
+        self: &Arc<Self>,
         permit: ReadPermit<'_>,
         method: &'static str,
         params: &RawValue,
         options: CallOptions<'_>,
     ) -> Result<Result<UpstreamResult, UpstreamError>, LinkError> {
-        Ok(self.link(permit.reach().server()).await?.upstream.request(method, params, options).await)
+        let link = self.link_for(permit.reach()).await?;
+        Ok(self.heed(&link, link.upstream.request(method, params, options).await).await)
     }
 
     /// `None` if the server does not answer.
-    pub async fn capabilities(&self, permit: ReadPermit<'_>) -> Option<Capabilities> {
-        self.link(permit.reach().server()).await.ok()?.upstream.capabilities().await.ok()
+    pub async fn capabilities(self: &Arc<Self>, permit: ReadPermit<'_>) -> Option<Capabilities> {
+        self.link_for(permit.reach()).await.ok()?.upstream.capabilities().await.ok()
     }
 }

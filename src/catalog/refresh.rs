@@ -39,19 +39,28 @@ impl From<LinkError> for RefreshError {
 impl Catalog {
     /// Lists the server's tools, unless a listing that began at `since` or later has done so already.
     pub async fn refresh(
-        &self,
-        server: &Server,
+        self: &Arc<Self>,
+        server: &Arc<Server>,
         since: Instant,
         actor: Option<Actor>,
     ) -> Result<(), RefreshError> {
         if server.is_personal() {
-            return Ok(());
+            return self.refresh_accounts(server, since, actor).await;
         }
-        let link = self.link(server).await?;
+        self.refresh_link(&*self.link(server).await?, server, since, actor).await
+    }
+
+    pub(super) async fn refresh_link(
+        &self,
+        link: &Link,
+        server: &Server,
+        since: Instant,
+        actor: Option<Actor>,
+    ) -> Result<(), RefreshError> {
         let mut listed_at = link.listed_at.lock().await;
         if listed_at.is_none_or(|began| began < since) {
             let began = Instant::now();
-            let outcome = self.list(&link, server, actor).await;
+            let outcome = self.list(link, server, actor).await;
             *listed_at = Some(began);
             link.report(server, outcome);
         }
@@ -64,10 +73,10 @@ impl Catalog {
         server: &Server,
         actor: Option<Actor>,
     ) -> anyhow::Result<Vec<SetAside>> {
-        let tools = link.upstream.list_tools().await?;
+        let tools = self.heed(link, link.upstream.list_tools().await).await?;
         let (schemas, view) = (self.schemas.clone(), self.log.control().view());
         let listing = tokio::task::spawn_blocking(move || Listing::vet(&tools, &schemas, &view)).await?;
-        listing.record(&self.log, server, actor).await?;
+        listing.record(&self.log, server, link.holder.as_ref(), actor).await?;
         Ok(listing.set_aside)
     }
 
@@ -102,15 +111,24 @@ impl Catalog {
         }
     }
 
-    async fn watch(self: Arc<Self>, server: Arc<Server>, mut since: Instant) {
-        let mut announcements = match self.link(&server).await {
-            Ok(link) => link.upstream.tool_changes(),
-            Err(error) => return tracing::warn!(server = %server.name, "this server cannot be used: {error}"),
-        };
+    async fn watch(self: Arc<Self>, server: Arc<Server>, since: Instant) {
+        match self.link(&server).await {
+            Ok(link) => self.keep_listed(link, server, since).await,
+            Err(error) => tracing::warn!(server = %server.name, "this server cannot be used: {error}"),
+        }
+    }
+
+    pub(super) async fn keep_listed(
+        self: Arc<Self>,
+        link: Arc<Link>,
+        server: Arc<Server>,
+        mut since: Instant,
+    ) {
+        let mut announcements = link.upstream.tool_changes();
         let mut retry = FIRST_RETRY;
         loop {
             let pause;
-            (pause, retry) = match self.refresh(&server, since, None).await {
+            (pause, retry) = match self.refresh_link(&link, &server, since, None).await {
                 Ok(()) => (self.refresh_interval, FIRST_RETRY),
                 Err(_) => (retry.min(self.refresh_interval), retry.saturating_mul(2)),
             };

@@ -1,6 +1,7 @@
 //! The `toolgate` program: `serve`, and clients of the HTTP API.
 
 mod access;
+mod accounts;
 mod activity;
 mod apply;
 mod audit;
@@ -57,6 +58,10 @@ enum Command {
     Member(Rules<members::Command>),
     /// Issue and revoke tokens
     Token(Rules<tokens::Command>),
+    /// Connect your own accounts at personal servers
+    Account(Group<accounts::Command>),
+    /// Print a link that signs a browser in
+    Login(Single<accounts::Login>),
     /// Show recent calls, newest first
     Activity(Single<activity::Filters>),
     /// Show who can call an action, or what a member can call, now or in the past
@@ -128,6 +133,8 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         Command::Token(Rules { command, target, dry_run }) => {
             command.run(&dry_run.applied_to(client(target)?).await?).await
         }
+        Command::Account(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Login(Single { command, target }) => command.run(&client(target)?).await,
         Command::Activity(Single { command, target }) => command.run(&client(target)?).await,
         Command::Access(Single { command, target }) => command.run(&client(target)?).await,
         Command::Audit(Group { command, target }) => command.run(target, &data).await,

@@ -1,5 +1,6 @@
 //! Commands: each turns the current rules into one control event, or a refusal.
 
+pub mod accounts;
 pub mod bootstrap;
 mod error;
 pub mod members;
@@ -7,6 +8,7 @@ pub mod projects;
 mod rehearsal;
 pub mod retention;
 pub mod servers;
+mod sign_in;
 pub mod tokens;
 
 use std::sync::Arc;
@@ -86,7 +88,7 @@ impl Command {
     }
 
     /// A vault value that the rules referred to a moment ago.
-    async fn recall<T: DeserializeOwned>(&self, id: SecretId) -> Result<T, CommandError> {
+    pub async fn recall<T: DeserializeOwned>(&self, id: SecretId) -> Result<T, CommandError> {
         self.log.vault().get(id).await?.ok_or(CommandError::Raced)
     }
 

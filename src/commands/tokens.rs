@@ -39,9 +39,7 @@ impl Command {
         self.permit_own(member, (new.kind == TokenKind::Mcp).then_some(Permission::McpUse));
         let view = self.preview()?;
         check(&view, member, &new)?;
-        // Otherwise a member could outlast the expiry that an admin gave them.
-        let issuer = self.actor.filter(|actor| !view.members[&actor.member].has(Permission::Admin));
-        let ceiling = issuer.and_then(|actor| view.tokens[&actor.token].issued.expires_at);
+        let ceiling = self.ceiling(&view);
         let issued = TokenIssued {
             token: id,
             kind: new.kind,
@@ -52,6 +50,14 @@ impl Command {
             expires_at: new.expires_at.into_iter().chain(ceiling).min(),
         };
         self.commit(|view| check(view, member, &new).map(|()| Some(issued.clone().into()))).await
+    }
+
+    /// The latest that a token of this actor's issuing may expire, so that a member cannot outlast the
+    /// expiry that an admin gave them.
+    pub(super) fn ceiling(&self, view: &ControlView) -> Option<Timestamp> {
+        let actor = self.actor?;
+        let is_admin = view.members.get(&actor.member)?.has(Permission::Admin);
+        view.tokens.get(&actor.token)?.issued.expires_at.filter(|_| !is_admin)
     }
 
     pub async fn revoke_token(mut self, id: TokenId) -> Committed {

@@ -12,13 +12,16 @@ use tokio::sync::Semaphore;
 use toolgate_projections::ControlView;
 pub use work::Work;
 
-use crate::{catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, timeline::Timeline};
+use crate::{
+    accounts::Accounts, catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, timeline::Timeline,
+};
 
 pub struct Gateway {
     pub settings: Settings,
     /// The URL that clients are told to use, with no slash at its end.
     pub public_url: String,
     pub log: Log,
+    pub accounts: Arc<Accounts>,
     pub catalog: Arc<Catalog>,
     pub index: Index,
     pub contexts: Arc<Contexts>,
@@ -38,12 +41,15 @@ impl Gateway {
         let work = Work::default();
         let public_url =
             settings.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
+        let public_url = public_url.unwrap_or_else(|| serve::local_url(address));
+        let accounts = Accounts::open(log.clone(), &public_url, settings.allow_insecure_mcp, &work);
         let gateway = Arc::new(Self {
-            public_url: public_url.unwrap_or_else(|| serve::local_url(address)),
+            public_url,
             contexts: Contexts::open(log.clone(), settings.limits, &work).await?,
             timeline: Timeline::open(log.clone(), data_dir, &work).await?,
-            catalog: Catalog::open(log.clone(), &settings, &work)?,
             index: Index::new(settings.search_model.clone()),
+            catalog: Catalog::open(log.clone(), accounts.clone(), &settings, &work)?,
+            accounts,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
             settings,
             log,

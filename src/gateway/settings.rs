@@ -33,6 +33,9 @@ pub struct Settings {
     /// Where search gets its model: `hub` (Hugging Face), a folder, or `off` for lexical search alone
     #[arg(long, env = "TOOLGATE_SEARCH_MODEL", default_value = "hub", value_name = "SOURCE")]
     pub search_model: ModelSource,
+    /// How long the upstream session of a member's own account stays open unused
+    #[arg(long, env = "TOOLGATE_ACCOUNT_IDLE_TIMEOUT", default_value = "10m", value_parser = duration)]
+    pub account_idle_timeout: Duration,
     #[command(flatten)]
     pub limits: Limits,
 }

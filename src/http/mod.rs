@@ -13,12 +13,13 @@ use axum::{Router, http::StatusCode, middleware, routing::get};
 pub use listener::Listener;
 pub use problem::Problem;
 
-use crate::{api, gateway::Gateway, mcp};
+use crate::{api, browser, gateway::Gateway, mcp};
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .merge(api::router(&gateway))
         .merge(mcp::router(&gateway))
+        .merge(browser::router(&gateway))
         .layer(middleware::map_request_with_state(gateway.clone(), guard::refuse_foreign))
         // Probes come after the guard, since load balancers send whatever Host they like.
         .route("/healthz", get(health::alive))

@@ -108,7 +108,7 @@ impl Service for Conversation {
             }
             Operation::Read(reading) => return Box::pin(self.read_through(*reading, client)).await,
             Operation::ListTools if matches!(self.offer, Offer::Helpers) => self.list_helpers(client.era),
-            Operation::ListTools => Ok(self.list_tools(client.era)),
+            Operation::ListTools => Ok(Box::pin(self.list_tools(client.era)).await),
             Operation::Search(call) => Box::pin(self.search(&call)).await,
             Operation::Connections(call) => Box::pin(self.connections(&call)).await,
         };

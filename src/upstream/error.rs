@@ -12,6 +12,7 @@ pub struct UpstreamError {
     pub(super) fault: Fault,
     outcome: Outcome,
     rpc_error: Option<Box<RawValue>>,
+    pub(super) challenge: Option<Box<str>>,
 }
 
 impl UpstreamError {
@@ -22,6 +23,16 @@ impl UpstreamError {
 
     pub fn cause(&self) -> Cause {
         self.fault.verdict().1
+    }
+
+    /// A 401 means that the credential is no good. A 403 means only that it does not cover this request.
+    pub fn is_unauthorized(&self) -> bool {
+        matches!(self.fault, Fault::CredentialRefused(401))
+    }
+
+    /// The `WWW-Authenticate` header of a 403, which may name the scope that the credential lacks.
+    pub fn challenge(&self) -> Option<&str> {
+        self.challenge.as_deref()
     }
 
     /// The upstream's JSON-RPC error object, for the caller's eyes only.
@@ -41,7 +52,7 @@ impl UpstreamError {
 
 impl From<Fault> for UpstreamError {
     fn from(fault: Fault) -> Self {
-        Self { outcome: fault.verdict().0, fault, rpc_error: None }
+        Self { outcome: fault.verdict().0, fault, rpc_error: None, challenge: None }
     }
 }
 

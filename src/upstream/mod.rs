@@ -24,7 +24,7 @@ pub use client::{Connector, Upstream, UpstreamLimits};
 pub use endpoint::{Endpoint, HeaderError, Target, UrlError, check_header, check_url};
 pub use error::UpstreamError;
 pub use mirror::{check_mirrors, parameters};
-pub use network::http_client;
+pub use network::{http_client, is_link_local};
 pub use program::Program;
 pub use progress::Progress;
 pub use toolgate_events::activity::Outcome;

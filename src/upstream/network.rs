@@ -62,7 +62,7 @@ fn routable(found: impl Iterator<Item = std::net::SocketAddr>) -> Result<Vec<std
     if kept.is_empty() { Err(Fault::LinkLocal) } else { Ok(kept) }
 }
 
-fn is_link_local(address: IpAddr) -> bool {
+pub fn is_link_local(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => address.is_link_local(),
         // The second form is 169.254.0.0/16 behind NAT64.

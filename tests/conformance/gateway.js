@@ -7,10 +7,11 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-export async function startGateway() {
+export async function startGateway(flags = []) {
   const folder = await mkdtemp(join(tmpdir(), "toolgate-conformance-"));
   const admin = randomBytes(24).toString("hex");
-  const child = spawn("toolgate", ["serve", "--listen", "127.0.0.1:0", "--data-dir", folder, "--search-model=off"], {
+  const usual = ["--listen", "127.0.0.1:0", "--data-dir", folder, "--search-model=off"];
+  const child = spawn("toolgate", ["serve", ...usual, ...flags], {
     env: { ...process.env, TOOLGATE_ADMIN_TOKEN: admin, ALLOW_INSECURE_MCP: "true" },
     stdio: ["ignore", "pipe", "inherit"],
   });

@@ -33,6 +33,8 @@ pub struct Fields {
     /// Send no credentials
     #[arg(long, conflicts_with_all = ["token_env", "header", "header_env"])]
     no_auth: bool,
+    #[command(flatten)]
+    personal: super::personal::Personal,
     /// How to reach it [default: stdio for a command, or else detected]
     #[arg(long, value_parser = ["streamable-http", "sse", "stdio"])]
     transport: Option<String>,
@@ -82,6 +84,9 @@ impl Fields {
         for header in &self.header_env {
             let (name, source) = header.split_once('=').context("--header-env takes Name=VARIABLE")?;
             headers.insert(name.trim().into(), variable(source)?.into());
+        }
+        if let Some(personal) = self.personal.auth(&headers)? {
+            return Ok(personal);
         }
         Ok(match (&token, headers.is_empty()) {
             (None, true) if self.no_auth => json!({"type": "none"}),

@@ -2,6 +2,7 @@
 
 mod accept;
 mod fields;
+mod personal;
 mod render;
 
 use anyhow::bail;
@@ -19,13 +20,16 @@ use super::{
 #[derive(Subcommand)]
 pub enum Command {
     /// Add a server and list its tools
-    #[command(mut_arg("projects", |projects| projects.required(true)))]
+    #[command(mut_arg("command", |command| command.requires("projects")))]
     Add {
-        /// The first part of its actions' names, as in github.get_me
+        /// The first part of its actions' names, as in github.get_me. Alone, it names a preset
         name: String,
         /// Its endpoint. For a stdio server, end the line with -- COMMAND ARGS instead
-        #[arg(required_unless_present = "command")]
+        #[arg(requires = "projects")]
         url: Option<String>,
+        /// A well-known service: github, slack, jira or notion
+        #[arg(long)]
+        preset: Option<String>,
         #[command(flatten)]
         fields: Fields,
     },
@@ -64,9 +68,13 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let answer = match self {
-            Self::Add { name, url, fields } => {
+            Self::Add { name, url, preset, fields } => {
                 let mut body = fields.body(url)?;
-                body["name"] = name.into();
+                let by_name = body["url"].is_null() && body["command"].is_null();
+                body["name"] = name.as_str().into();
+                if let Some(preset) = preset.or(by_name.then_some(name)) {
+                    return personal::add_preset(client, &preset, body).await;
+                }
                 return client.show(&client.submit(Method::POST, &["servers"], body).await?, render::added);
             }
             Self::List => return client.show(&client.get(&["servers"]).await?, render::list),

@@ -43,6 +43,8 @@ pub fn added(server: &Value) -> String {
     let name = cell(&server["name"]);
     let next = if server["status"] == "failing" {
         format!("It is tried again by itself. To correct it: toolgate server update {name} --help")
+    } else if server["account"].is_string() {
+        format!("Its tools appear once a member has connected: toolgate account connect {name}")
     } else if named(server, "allowed").is_empty() {
         format!(
             "Next, see its tools and allow some: toolgate server show {name}; toolgate server allow {name} TOOL"

@@ -32,11 +32,12 @@ impl Conversation {
         })
     }
 
-    pub(super) fn list_tools(&self, era: Era) -> Box<RawValue> {
+    pub(super) async fn list_tools(&self, era: Era) -> Box<RawValue> {
         #[derive(Serialize)]
         struct Listing {
             tools: Vec<Box<RawValue>>,
         }
+        self.gateway.catalog.attend(&Vec::from_iter(self.offered(&self.gateway.view()))).await;
         let view = self.gateway.view();
         let permits = self.offered(&view).flat_map(Reach::permits);
         json::raw(&Listing { tools: permits.filter_map(|permit| self.definition(permit, era)).collect() })

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use toolgate_events::ServerName;
 
-use super::{Conversation, given};
+use super::{Conversation, connections::worth_connecting, given};
 use crate::{
     calls::Refusal,
     contexts::Handle,
@@ -27,6 +28,8 @@ struct Reply<'a> {
     actions: Found<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     context: Option<Handle>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    connect: Vec<&'a ServerName>,
 }
 
 impl Conversation {
@@ -40,6 +43,7 @@ impl Conversation {
             )));
         }
 
+        self.gateway.catalog.attend(&self.reaches(&self.gateway.view(), arguments.server.as_deref())?).await;
         let (gateway, view) = (&self.gateway, self.gateway.view());
         let reaches = self.reaches(&view, arguments.server.as_deref())?;
         let mut descriptions = Vec::with_capacity(reaches.len());
@@ -66,6 +70,7 @@ impl Conversation {
                 .await
                 .map_err(Refusal::not_sent)?;
         }
-        Ok(text_result(&Reply { actions, context: handle }))
+        let connect = worth_connecting(&sources, wanted, actions.is_empty());
+        Ok(text_result(&Reply { actions, context: handle, connect }))
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 use reqwest::{
     Client, Method, Request, Response,
-    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE},
 };
 use url::Url;
 
@@ -40,11 +40,12 @@ pub struct Transport {
 pub struct Refusal {
     pub fault: Fault,
     pub body: Bytes,
+    pub challenge: Option<HeaderValue>,
 }
 
 impl From<Fault> for Refusal {
     fn from(fault: Fault) -> Self {
-        Self { fault, body: Bytes::new() }
+        Self { fault, body: Bytes::new(), challenge: None }
     }
 }
 
@@ -194,8 +195,9 @@ impl Link {
             return Ok(response);
         }
         let fault = failure::of_status(response.status(), self.is_stateful());
+        let challenge = response.headers().get(WWW_AUTHENTICATE).cloned();
         let body = Box::pin(tokio::time::timeout(REFUSAL_TIMEOUT, body::whole(response, MAX_REFUSAL_BYTES)));
-        Err(Refusal { fault, body: body.await.ok().and_then(Result::ok).unwrap_or_default() })
+        Err(Refusal { fault, challenge, body: body.await.ok().and_then(Result::ok).unwrap_or_default() })
     }
 }
 

@@ -200,7 +200,12 @@ impl Session {
 }
 
 /// Adds the JSON-RPC error that came with an HTTP error. Under a 4xx status it can be the answer itself.
-fn explain(Refusal { fault, body }: Refusal, id: u64) -> UpstreamError {
+fn explain(Refusal { fault, body, challenge }: Refusal, id: u64) -> UpstreamError {
+    if let (Fault::CredentialRefused(403), Some(challenge)) = (fault, challenge) {
+        let mut error = UpstreamError::from(fault);
+        error.challenge = challenge.to_str().ok().map(Into::into);
+        return error;
+    }
     let message = Message::parse_all(&body).ok().and_then(|mut messages| messages.next());
     let Some((message, error)) = message.and_then(|message| message.error.map(|error| (message, error)))
     else {

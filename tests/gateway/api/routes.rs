@@ -36,6 +36,12 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("PATCH /servers/{name}", [403, 403, 200]),
     ("POST /servers/{name}/refresh", [403, 403, 200]),
     ("POST /servers/{name}/accept", [403, 403, 200]),
+    ("GET /servers/{name}/account", [404, 404, 400]),
+    ("PUT /servers/{name}/account", [404, 404, 400]),
+    ("DELETE /servers/{name}/account", [404, 404, 400]),
+    ("GET /accounts", [200, 200, 200]),
+    ("GET /presets", [200, 200, 200]),
+    ("POST /login", [403, 403, 201]),
     ("DELETE /servers/{name}", [403, 403, 200]),
     ("GET /tokens", [200, 200, 200]),
     ("POST /tokens", [403, 403, 201]),
@@ -93,6 +99,8 @@ async fn every_route_answers_every_role_as_the_grid_says() {
             }
             "PATCH /servers/{name}" => json!({"description": "new"}),
             "POST /servers/{name}/accept" => json!({"tools": {}}),
+            "PUT /servers/{name}/account" => json!({"token": "new"}),
+            "POST /login" => json!({"member": other}),
             "POST /tokens" => json!({"kind": "api", "name": "new", "member": other}),
             _ => json!({}),
         };

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod api;
+pub mod browser;
 pub mod checks;
 pub mod eras;
 pub mod gateway;

@@ -6,6 +6,7 @@ use async_nats::{
     ConnectOptions, HeaderMap,
     jetstream::{self, message::StreamMessage, stream::Info},
 };
+use futures_util::StreamExt;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -32,6 +33,12 @@ impl Streams {
     /// Grows with every write to the vault, even one that is erased again.
     pub async fn vault_position(&self) -> u64 {
         self.0.get_stream("TOOLGATE_VAULT").await.unwrap().cached_info().state.last_sequence
+    }
+
+    pub async fn vault_subjects(&self) -> Vec<String> {
+        let vault = self.0.get_stream("TOOLGATE_VAULT").await.unwrap();
+        let subjects = vault.info_with_subjects(">").await.unwrap();
+        subjects.map(|subject| subject.unwrap().0).collect().await
     }
 
     pub async fn messages(&self, stream: Stream) -> Vec<StreamMessage> {
