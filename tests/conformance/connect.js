@@ -1,6 +1,11 @@
 // The client in the suite's auth scenarios: a whole gateway, and a member who connects an account in a browser.
 
+import { setPriority } from "node:os";
+
 import { startGateway } from "./gateway.js";
+
+// The suite runs all scenarios at once, and thirty gateways starting must not starve its mocks.
+setPriority(19);
 
 // The suite expects this client id in a client metadata document. Nothing dials it.
 const publicUrl = "https://conformance-test.local";
