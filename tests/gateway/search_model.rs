@@ -13,7 +13,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::support::{
-    agent::{Agent, message},
+    agent::Agent,
     checks::{column, described},
     gateway::TestGateway,
     scene::Scene,
@@ -198,8 +198,9 @@ async fn the_model_can_come_from_a_folder_or_be_off() {
 #[tokio::test]
 async fn the_helpers_name_the_callers_services_in_under_400_tokens() {
     let scene = Scene::of(tools()).await;
-    let helpers =
-        async || scene.agent.send(message("tools/list", "{}")).await.ok()["result"]["tools"].to_string();
+    let helpers = async || {
+        scene.agent.modern("").ask("tools/list", json!({})).await.ok()["result"]["tools"].to_string()
+    };
     scene.admin.post("/projects", json!({"name": "closed"})).await.ok();
     let hidden =
         json!({"name": "hidden", "url": scene.upstream.url(), "projects": ["closed"], "allow": "all"});

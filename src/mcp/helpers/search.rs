@@ -46,9 +46,10 @@ impl Conversation {
         self.gateway.catalog.attend(&self.reaches(&self.gateway.view(), arguments.server.as_deref())?).await;
         let (gateway, view) = (&self.gateway, self.gateway.view());
         let reaches = self.reaches(&view, arguments.server.as_deref())?;
-        let mut descriptions = Vec::with_capacity(reaches.len());
-        for reach in &reaches {
-            descriptions.push(gateway.catalog.description(reach.server()).await.map_err(Refusal::not_sent)?);
+        let mut descriptions = vec![String::new(); reaches.len()];
+        // A look-up ranks nothing, and so needs none.
+        for (reach, description) in reaches.iter().zip(&mut descriptions).filter(|_| name.is_none()) {
+            *description = gateway.catalog.description(reach.server()).await.map_err(Refusal::not_sent)?;
         }
         let sources: Vec<_> = reaches
             .into_iter()
