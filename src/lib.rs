@@ -8,6 +8,7 @@ mod calls;
 mod catalog;
 pub mod cli;
 mod commands;
+mod console;
 mod contexts;
 pub mod discovery;
 pub mod formats;

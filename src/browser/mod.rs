@@ -17,12 +17,13 @@ use axum::{
 pub use page::{Notice, Page, render};
 pub use session::{Posted, Session, same_secret};
 
-use crate::{accounts, gateway::Gateway};
+use crate::{accounts, console, gateway::Gateway};
 
 const HEADERS: [(header::HeaderName, &str); 4] = [
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     ),
     // With `no-referrer`, a browser would send our own forms with `Origin: null`.
     (header::REFERRER_POLICY, "same-origin"),
@@ -31,11 +32,15 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
 ];
 
 pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
-    let stylesheet = async || ([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"));
+    let file =
+        |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     Router::new()
         .merge(sign_in::routes())
         .merge(accounts::pages::routes())
-        .route("/style.css", get(stylesheet))
+        .merge(console::routes())
+        .route("/style.css", file("text/css", include_str!("style.css")))
+        .route("/console.js", file("text/javascript", include_str!("console.js")))
+        .route("/icon.svg", file("image/svg+xml", include_str!("icon.svg")))
         .route_layer(middleware::from_fn_with_state(gateway.clone(), serve))
 }
 

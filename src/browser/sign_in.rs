@@ -1,4 +1,4 @@
-//! Signing in by a one-time link, the page that follows, and signing out.
+//! Signing in by a one-time link, and signing out.
 
 use std::sync::Arc;
 
@@ -12,36 +12,22 @@ use axum::{
 };
 use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
-use toolgate_events::{ServerName, control::TokenKind, now};
-use toolgate_projections::Caller;
+use toolgate_events::{control::TokenKind, now};
 
 use super::{Notice, Page, Posted, Session, render, session::cookie};
 use crate::{
-    accounts::{AccountStatus, connect_link},
     commands::{Command, Precondition},
     gateway::Gateway,
 };
 
 pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new()
-        .route("/", get(home))
-        .route("/login/{link}", get(offer).post(sign_in))
-        .route("/logout", post(sign_out))
+    Router::new().route("/login/{link}", get(offer).post(sign_in)).route("/logout", post(sign_out))
 }
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct Offer {
     member: String,
-}
-
-#[derive(Template)]
-#[template(path = "home.html")]
-struct Home<'a> {
-    member: String,
-    csrf: String,
-    /// Each with its connect link.
-    accounts: Vec<(&'a ServerName, AccountStatus, String)>,
 }
 
 /// Changes nothing, so that a link scanner does not use the link up.
@@ -63,16 +49,6 @@ async fn sign_out(Posted(session, _): Posted<IgnoredAny>) -> Page {
     session.command().revoke_token(session.actor.token).await?;
     let notice = Notice::new("Signed out", "Your agents and your connected accounts go on working.");
     Ok(([(SET_COOKIE, cookie(&session.gateway, "", 0))], notice).into_response())
-}
-
-async fn home(session: Session) -> Page {
-    let member = session.name().await?;
-    let caller = Caller { member: &session.view.members[&session.actor.member], project: None };
-    let accounts = caller.reaches(&session.view).filter(|reach| reach.server().is_personal()).map(|reach| {
-        let link = connect_link(&session.gateway, reach.server(), reach.member());
-        (&reach.server().name, AccountStatus::of(reach.account()), link)
-    });
-    render(Home { member, csrf: session.csrf(), accounts: accounts.collect() })
 }
 
 fn spent() -> Notice {

@@ -1,0 +1,15 @@
+//! The web console. Its pages call the API's commands and queries, as the member who is signed in.
+
+mod frame;
+mod services;
+
+use std::sync::Arc;
+
+use axum::Router;
+pub use frame::Frame;
+
+use crate::gateway::Gateway;
+
+pub fn routes() -> Router<Arc<Gateway>> {
+    Router::new().merge(services::routes())
+}
