@@ -9,10 +9,12 @@ mod sql;
 mod store;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod visibility;
 mod write;
 
 pub use item::{ActivityItem, ActivityPage, Kind, Status};
 pub use query::{ActivityQuery, Cursor, Limit};
 pub use store::{ActivityStore, StoreError};
+pub use usage::{Dimension, Interval, Usage, UsageItem, UsageQuery};
 pub use visibility::Visibility;

@@ -2,8 +2,8 @@
 
 use std::{error::Error, str::FromStr};
 
-use sqlx::{AnyPool, Row, any::AnyRow};
-use toolgate_events::Timestamp;
+use sqlx::{AnyConnection, AnyPool, Row, any::AnyRow};
+use toolgate_events::{RequestId, Timestamp};
 
 use super::{
     ActivityItem, ActivityPage, ActivityQuery, Cursor, Kind, Status, Visibility, blocks,
@@ -24,9 +24,40 @@ pub async fn read(
 
 fn select(visibility: &Visibility, query: &ActivityQuery) -> Statement {
     let mut sql = Statement::new("SELECT * FROM activity WHERE");
-    let since = query.since.map_or(visibility.retained_since, |since| since.max(visibility.retained_since));
+    let (since_ms, until_ms) = period(visibility, query);
     let below = query.cursor.map_or(i64::MAX, |cursor| cursor.0);
-    blocks::restrict(&mut sql, bound_ms(since), query.until.map_or(i64::MAX, bound_ms), below);
+    blocks::restrict(&mut sql, since_ms, until_ms, below);
+    let mut sql = narrowed(sql, visibility, query);
+    // One more than the page holds tells whether another follows.
+    sql.bind(" ORDER BY sequence DESC LIMIT ", i64::from(query.limit.0) + 1);
+    sql
+}
+
+/// Selects from these calls, and ends in `WHERE`. They are set apart first, so that no later condition
+/// leads the planner to a wider index.
+pub fn among(calls: &[RequestId]) -> Statement {
+    let mut sql = Statement::new("WITH chosen AS MATERIALIZED (SELECT * FROM activity WHERE request_id IN (");
+    sql.list(calls, |sql, call| _ = sql.bind("", call.to_string())).push(")) SELECT * FROM chosen WHERE");
+    sql
+}
+
+/// Completes a statement that ends in `WHERE` with all that a page would ask of a row.
+pub fn matching(mut sql: Statement, visibility: &Visibility, query: &ActivityQuery) -> Statement {
+    let (since_ms, until_ms) = period(visibility, query);
+    sql.bind(" time_ms >= ", since_ms).bind(" AND time_ms < ", until_ms);
+    narrowed(sql, visibility, query)
+}
+
+pub async fn items(connection: &mut AnyConnection, sql: Statement) -> sqlx::Result<Vec<ActivityItem>> {
+    sql.query().fetch_all(connection).await?.iter().map(item).collect()
+}
+
+fn period(visibility: &Visibility, query: &ActivityQuery) -> (i64, i64) {
+    let since = query.since.map_or(visibility.retained_since, |since| since.max(visibility.retained_since));
+    (bound_ms(since), query.until.map_or(i64::MAX, bound_ms))
+}
+
+fn narrowed(mut sql: Statement, visibility: &Visibility, query: &ActivityQuery) -> Statement {
     match &visibility.calls {
         Calls::None => sql.push(" AND FALSE"),
         Calls::Own(member) => sql.bind(" AND member = ", member.to_string()),
@@ -65,8 +96,6 @@ fn select(visibility: &Visibility, query: &ActivityQuery) -> Statement {
         // A partial index is used only by a query that repeats its condition.
         Some(status) => sql.bind(" AND status <> 'ok' AND status = ", <&str>::from(status)),
     };
-    // One more than the page holds tells whether another follows.
-    sql.bind(" ORDER BY sequence DESC LIMIT ", i64::from(query.limit.0) + 1);
     sql
 }
 

@@ -44,7 +44,7 @@ pub struct ActivityQuery {
     pub cursor: Option<Cursor>,
 }
 
-fn action<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+pub(super) fn action<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let is_action = |text: &str| {
         text.split_once('.').is_some_and(|(server, tool)| {
             server.parse::<ServerName>().is_ok() && tool.parse::<ToolName>().is_ok()
@@ -59,6 +59,10 @@ fn action<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, 
 /// A page size from 1 to 1000.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Limit(pub(super) u16);
+
+impl Limit {
+    pub const MOST: Self = Self(1000);
+}
 
 impl Default for Limit {
     fn default() -> Self {

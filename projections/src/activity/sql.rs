@@ -5,6 +5,9 @@ use std::fmt::Write;
 use sqlx::{Any, Arguments, AssertSqlSafe, Encode, Type, any::AnyArguments, query::Query};
 use toolgate_events::Timestamp;
 
+/// SQLite finds each `$n` by a linear search, so much longer statements are slower.
+pub const ROWS_PER_STATEMENT: usize = 32;
+
 /// Its text can only be made of literals, so a value can never become SQL.
 pub struct Statement {
     text: String,

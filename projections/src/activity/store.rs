@@ -7,11 +7,11 @@ use sqlx::{AnyPool, Executor, any::AnyPoolOptions, migrate::MigrateError};
 use toolgate_events::{ActivityEvent, Digest, Recorded, RequestId, Timestamp};
 
 use super::{
-    ActivityPage, ActivityQuery, Visibility,
+    ActivityItem, ActivityPage, ActivityQuery, Usage, UsageQuery, Visibility,
     batch::Batch,
     blocks, page,
-    sql::{bigint, bound_ms},
-    write,
+    sql::{ROWS_PER_STATEMENT, bigint, bound_ms},
+    usage, write,
 };
 
 /// A power cut may lose the last commits, checkpoint included, and the log then supplies them again.
@@ -89,6 +89,7 @@ impl ActivityStore {
                 .fetch_one(&mut *transaction)
                 .await?;
         write::batch(&mut transaction, &Batch::fold(events, applied.cast_unsigned())).await?;
+        usage::advance(&mut transaction, position).await?;
         sqlx::query("UPDATE activity_checkpoint SET applied = $1 WHERE applied < $1")
             .bind(bigint(position))
             .execute(&mut *transaction)
@@ -99,8 +100,8 @@ impl ActivityStore {
     /// Leaves no rows, and the checkpoint at zero.
     pub async fn reset(&self) -> Result<(), StoreError> {
         let mut transaction = self.writer.begin().await?;
-        let clear =
-            "UPDATE activity_checkpoint SET applied = 0; DELETE FROM activity; DELETE FROM activity_blocks";
+        let clear = "UPDATE activity_checkpoint SET applied = 0, rolled_up = 0, pruned_ms = 0; \
+            DELETE FROM activity; DELETE FROM activity_blocks; DELETE FROM usage_rollups";
         transaction.execute(clear).await?;
         Ok(transaction.commit().await?)
     }
@@ -114,6 +115,7 @@ impl ActivityStore {
 
     /// Deletes the calls that started before a time, in short transactions between which `apply` has its turn.
     pub async fn prune(&self, before: Timestamp) -> Result<(), StoreError> {
+        usage::prune(&self.writer, bound_ms(before)).await?;
         while blocks::prune_one(&self.writer, bound_ms(before)).await? {}
         Ok(())
     }
@@ -124,6 +126,31 @@ impl ActivityStore {
         query: &ActivityQuery,
     ) -> Result<ActivityPage, StoreError> {
         Ok(page::read(&self.readers, visibility, query).await?)
+    }
+
+    /// Those of `calls` that some page of `query` would show.
+    pub async fn among(
+        &self,
+        calls: &[RequestId],
+        visibility: &Visibility,
+        query: &ActivityQuery,
+    ) -> Result<Vec<ActivityItem>, StoreError> {
+        let (mut connection, mut items) = (self.readers.acquire().await?, Vec::new());
+        for calls in calls.chunks(ROWS_PER_STATEMENT) {
+            let sql = page::matching(page::among(calls), visibility, query);
+            items.extend(page::items(&mut connection, sql).await?);
+        }
+        Ok(items)
+    }
+
+    /// `None` if the answer would have more than [`Usage::MOST_ITEMS`].
+    pub async fn usage(
+        &self,
+        visibility: &Visibility,
+        query: &UsageQuery,
+        now: Timestamp,
+    ) -> Result<Option<Usage>, StoreError> {
+        Ok(usage::read(&self.readers, visibility, query, now).await?)
     }
 
     /// Waits for work in progress, and leaves the database as one file.

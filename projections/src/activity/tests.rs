@@ -14,7 +14,7 @@ use toolgate_events::{
 use super::*;
 use crate::{ControlView, control::Member};
 
-fn at(seconds: i64) -> Timestamp {
+pub fn at(seconds: i64) -> Timestamp {
     Timestamp::from_timestamp(1_800_000_000 + seconds, 0).unwrap()
 }
 
@@ -22,17 +22,17 @@ fn request(number: u64) -> RequestId {
     format!("{number:032x}").parse().unwrap()
 }
 
-fn member(number: u64) -> MemberId {
+pub fn member(number: u64) -> MemberId {
     MemberId(request(number).0)
 }
 
 /// Member 1's event, at as many seconds as its sequence.
-fn record(sequence: u64, data: impl Into<ActivityEvent>) -> Recorded<ActivityEvent> {
+pub fn record(sequence: u64, data: impl Into<ActivityEvent>) -> Recorded<ActivityEvent> {
     let actor = Actor { member: member(1), token: TokenId::generate() };
     Recorded { sequence, event: Event { time: at(sequence as i64), ..Event::new(Some(actor), data) } }
 }
 
-fn started(call: u64) -> CallStarted {
+pub fn started(call: u64) -> CallStarted {
     CallStarted {
         request_id: request(call),
         server: "git".parse().unwrap(),
@@ -45,27 +45,27 @@ fn started(call: u64) -> CallStarted {
     }
 }
 
-fn finished(call: u64, outcome: Outcome, cause: Option<Cause>, duration_ms: Option<u64>) -> CallFinished {
+pub fn finished(call: u64, outcome: Outcome, cause: Option<Cause>, duration_ms: Option<u64>) -> CallFinished {
     CallFinished { request_id: request(call), outcome, cause, duration_ms }
 }
 
-fn denied(call: u64) -> CallDenied {
+pub fn denied(call: u64) -> CallDenied {
     let (request_id, reason) = (request(call), Denial::UnknownAction);
     CallDenied { request_id, reason, revision: 7, server: None, tool: None, project: None, session: None }
 }
 
-fn viewer(permissions: &[Permission]) -> Member {
+pub fn viewer(permissions: &[Permission]) -> Member {
     let permissions = permissions.iter().copied().collect();
     let config =
         MemberConfig { profile: SecretId::generate(), role: Role::Member, permissions, disabled: false };
     Member { id: member(1), config, projects: ["mine".parse().unwrap()].into(), revision: 1 }
 }
 
-fn everything() -> Visibility {
+pub fn everything() -> Visibility {
     Visibility::of(&viewer(&[McpUse, ActivityAll, Admin]), &ControlView::default(), at(0))
 }
 
-async fn store_of(events: &[Recorded<ActivityEvent>]) -> (ActivityStore, TempDir) {
+pub async fn store_of(events: &[Recorded<ActivityEvent>]) -> (ActivityStore, TempDir) {
     let folder = TempDir::new().unwrap();
     let store =
         ActivityStore::open_sqlite(&folder.path().join("activity.db"), Digest::of("log")).await.unwrap();
@@ -74,7 +74,7 @@ async fn store_of(events: &[Recorded<ActivityEvent>]) -> (ActivityStore, TempDir
 }
 
 /// Every page of a query.
-async fn items(store: &ActivityStore, visibility: &Visibility, query: Value) -> Vec<ActivityItem> {
+pub async fn items(store: &ActivityStore, visibility: &Visibility, query: Value) -> Vec<ActivityItem> {
     let (mut query, mut items) = (serde_json::from_value::<ActivityQuery>(query).unwrap(), Vec::new());
     loop {
         let page = store.page(visibility, &query).await.unwrap();

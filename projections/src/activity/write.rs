@@ -6,11 +6,9 @@ use toolgate_events::activity::CallFinished;
 use super::{
     batch::{Batch, Row, State},
     blocks,
-    sql::{Statement, bigint},
+    sql::{ROWS_PER_STATEMENT, Statement, bigint},
+    usage,
 };
-
-/// SQLite finds each `$n` by a linear search, so much longer statements are slower.
-const ROWS_PER_STATEMENT: usize = 32;
 
 /// The rule of `batch::settle`, between a stored row and an `excluded` one.
 const SETTLE: &str = " excluded.status NOT IN ('running', 'denied') AND (activity.status = 'running' \
@@ -20,13 +18,28 @@ const SET_ENDING: &str =
     " SET status = excluded.status, reason = excluded.reason, duration_ms = excluded.duration_ms";
 
 pub async fn batch(connection: &mut AnyConnection, batch: &Batch<'_>) -> sqlx::Result<()> {
-    for endings in batch.endings.chunks(ROWS_PER_STATEMENT) {
-        update(endings).query().execute(&mut *connection).await?;
-    }
+    end(connection, &batch.endings).await?;
     for rows in batch.rows.chunks(ROWS_PER_STATEMENT) {
-        insert(rows).query().execute(&mut *connection).await?;
+        let inserted = insert(rows).query().execute(&mut *connection).await?.rows_affected();
+        if inserted < rows.len() as u64 {
+            let endings = rows.iter().filter_map(|row| match row.state {
+                State::Finished(ending) => Some(ending),
+                _ => None,
+            });
+            end(connection, &Vec::from_iter(endings)).await?;
+        }
     }
     blocks::cover(connection, &batch.rows).await
+}
+
+/// The one way in which a stored row changes, so that the rollups can follow it.
+async fn end(connection: &mut AnyConnection, endings: &[&CallFinished]) -> sqlx::Result<()> {
+    let calls = Vec::from_iter(endings.iter().map(|ending| ending.request_id));
+    let counted = usage::rolled_up_among(connection, &calls).await?;
+    for endings in endings.chunks(ROWS_PER_STATEMENT) {
+        update(endings).query().execute(&mut *connection).await?;
+    }
+    usage::recount(connection, &counted).await
 }
 
 fn update(endings: &[&CallFinished]) -> Statement {
@@ -58,7 +71,7 @@ fn insert(rows: &[Row]) -> Statement {
             .bind(",", row.server.zip(row.tool).map(|(server, tool)| [&**server, &**tool].join(".")));
         close_tuple(sql, row.state);
     });
-    sql.push(" ON CONFLICT (request_id) DO UPDATE").push(SET_ENDING).push(" WHERE").push(SETTLE);
+    sql.push(" ON CONFLICT (request_id) DO NOTHING");
     sql
 }
 
