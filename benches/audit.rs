@@ -77,8 +77,7 @@ async fn fill(scene: &mut Scene, events: u64) -> Result<u64> {
     let mut calls = real.iter().skip(2).map(|recorded| &recorded.event).cycle();
     scene.gateway.stop().await;
 
-    let log = Log::open(LogSettings { data_dir: scene.gateway.data_dir(), nats_url: None, master_key: None })
-        .await?;
+    let log = Log::open(LogSettings { data_dir: scene.gateway.data_dir(), ..LogSettings::default() }).await?;
     let (mut written, revision) = (real.len() as u64, log.control().view().revision);
     while written < events {
         let Some(Event { actor, data: ActivityEvent::CallStarted(call), .. }) = calls.next() else {

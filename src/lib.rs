@@ -11,6 +11,8 @@ mod commands;
 mod console;
 mod contexts;
 pub mod discovery;
+mod export;
+mod feed;
 pub mod formats;
 mod gateway;
 mod http;

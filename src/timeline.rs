@@ -106,6 +106,17 @@ impl Timeline {
         }
     }
 
+    /// The database, once it shows the event at `sequence`.
+    pub async fn at(&self, sequence: u64) -> Result<&ActivityStore, TimelineError> {
+        let reached = tokio::time::timeout(CATCH_UP_TIMEOUT, self.reach(sequence)).await;
+        reached.map(|()| &self.store).map_err(|_| TimelineError::Behind)
+    }
+
+    /// The database, however far it has come.
+    pub fn store(&self) -> &ActivityStore {
+        &self.store
+    }
+
     pub async fn close(&self) {
         self.store.close().await;
     }

@@ -22,6 +22,7 @@ mod envelope;
 mod ids;
 mod names;
 mod payload;
+mod schema;
 pub mod sessions;
 
 pub use activity::ActivityEvent;
@@ -31,4 +32,5 @@ pub use envelope::{Actor, DecodeError, Event, Recorded, SCHEMA_VERSION, Timestam
 pub use ids::{ContextId, EventId, MemberId, RequestId, Revision, SecretId, TokenId};
 pub use names::{CorrelationId, InvalidName, ProjectName, ServerName, ToolName};
 pub use payload::{Payload, Stream};
+pub use schema::{Schemas, json_schema};
 pub use sessions::SessionEvent;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::DecodeError;
+use crate::{DecodeError, Schemas};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stream {
@@ -42,6 +42,9 @@ pub trait Payload: Serialize + Sized + Send + Sync + 'static {
     fn kind(&self) -> &'static str;
 
     fn decode(kind: &str, data: &RawValue) -> Result<Self, DecodeError>;
+
+    /// Adds the schema of each type of event.
+    fn describe(schemas: &mut Schemas);
 }
 
 /// Declares a stream's events. Serde's tagged enums buffer their content, which would lose the exact
@@ -69,6 +72,10 @@ macro_rules! payload {
                     $($kind => Ok(Self::$event(serde_json::from_str(data.get())?)),)*
                     _ => Err($crate::DecodeError::UnknownType(kind.to_owned())),
                 }
+            }
+
+            fn describe(schemas: &mut $crate::Schemas) {
+                $(schemas.event::<$event>($crate::Stream::$stream, $kind);)*
             }
         }
 

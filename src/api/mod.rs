@@ -5,6 +5,7 @@ mod accounts;
 mod activity;
 mod audit;
 mod dry_run;
+mod events;
 mod extract;
 mod members;
 mod projects;
@@ -58,6 +59,7 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         activity::routes,
         access::routes,
         audit::routes,
+        events::routes,
         settings::routes,
     ];
     let routes = resources.into_iter().fold(Routes::new(), |all, routes| all.merge(routes()));

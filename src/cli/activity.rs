@@ -1,11 +1,14 @@
 //! `toolgate activity`
 
+use std::io::{self, Write};
+
+use anyhow::Context;
 use clap::Args;
 use reqwest::Method;
 use serde::Serialize;
 use toolgate_events::{Timestamp, now};
 
-use super::{client::Client, members::Directory, output::table};
+use super::{client::Client, feed, members::Directory, output::table};
 use crate::gateway::settings::duration;
 
 const FIELDS: [&str; 10] = [
@@ -21,8 +24,9 @@ const FIELDS: [&str; 10] = [
     "request_id",
 ];
 
+/// The filters that Activity and usage share.
 #[derive(Args, Serialize)]
-pub struct Filters {
+pub struct Calls {
     /// tool, resource or prompt
     #[arg(long)]
     kind: Option<String>,
@@ -36,6 +40,19 @@ pub struct Filters {
     member: Option<String>,
     #[arg(long)]
     project: Option<String>,
+    /// A time (2027-01-02T09:00:00Z), a day in UTC (2027-01-02), or how long ago (2h)
+    #[arg(long, value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Like --since
+    #[arg(long, value_parser = moment)]
+    until: Option<Timestamp>,
+}
+
+#[derive(Args, Serialize)]
+pub struct Filters {
+    #[command(flatten)]
+    #[serde(flatten)]
+    calls: Calls,
     /// running, ok, error, denied, not_sent or unknown
     #[arg(long)]
     status: Option<String>,
@@ -45,24 +62,45 @@ pub struct Filters {
     /// The X-Request-Id that a call was answered with
     #[arg(long)]
     request_id: Option<String>,
-    /// A time (2027-01-02T09:00:00Z), a day in UTC (2027-01-02), or how long ago (2h)
-    #[arg(long, value_parser = moment)]
-    since: Option<Timestamp>,
-    /// Like --since
-    #[arg(long, value_parser = moment)]
-    until: Option<Timestamp>,
     /// How many calls to show [default: 50]
     #[arg(long)]
     limit: Option<u32>,
     /// Where the previous page ended
     #[arg(long)]
     cursor: Option<String>,
+    /// Print calls as they happen, oldest first
+    #[arg(long, short, conflicts_with_all = ["limit", "cursor", "csv"])]
+    #[serde(skip)]
+    follow: bool,
+    /// Print every matching call as CSV
+    #[arg(long, conflicts_with = "limit")]
+    #[serde(skip)]
+    csv: bool,
+}
+
+impl Calls {
+    /// Puts the member's id in place of their name.
+    pub async fn resolve(&mut self, client: &Client) -> anyhow::Result<Directory> {
+        let directory = Directory::load(client).await?;
+        self.member = self.member.as_ref().map(|member| directory.id_of(member)).transpose()?;
+        Ok(directory)
+    }
 }
 
 impl Filters {
     pub async fn run(mut self, client: &Client) -> anyhow::Result<()> {
-        let directory = Directory::load(client).await?;
-        self.member = self.member.map(|member| directory.id_of(&member)).transpose()?;
+        let directory = self.calls.resolve(client).await?;
+        if self.follow {
+            return feed::follow(client, &self, &directory, &FIELDS).await;
+        }
+        if self.csv {
+            let mut export =
+                client.stream(client.request(Method::GET, &["activity.csv"])?.query(&self)).await?;
+            while let Some(chunk) = export.chunk().await.ok().context("the export was cut short")? {
+                io::stdout().write_all(&chunk)?;
+            }
+            return Ok(());
+        }
         let answer = client.send(client.request(Method::GET, &["activity"])?.query(&self)).await?;
         client.show(&answer, |page| {
             let rows = table(&directory.with_names(&page["items"], "member"), &FIELDS, "No calls found.");

@@ -7,6 +7,7 @@ mod apply;
 mod audit;
 mod client;
 mod client_settings;
+mod feed;
 mod import;
 mod members;
 mod output;
@@ -15,6 +16,7 @@ mod projects;
 mod servers;
 mod settings;
 mod tokens;
+mod usage;
 mod what_if;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -68,6 +70,10 @@ enum Command {
     Access(Single<access::Question>),
     /// Export, verify and replay the log, and look into its past
     Audit(Group<audit::Command>),
+    /// Show counts, error rates and latencies
+    Usage(Single<usage::Question>),
+    /// Print the JSON Schema of the log's events
+    EventSchema,
     /// Show or change the organization's settings
     Settings(Single<settings::Change>),
 }
@@ -138,6 +144,8 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         Command::Activity(Single { command, target }) => command.run(&client(target)?).await,
         Command::Access(Single { command, target }) => command.run(&client(target)?).await,
         Command::Audit(Group { command, target }) => command.run(target, &data).await,
+        Command::Usage(Single { command, target }) => command.run(&client(target)?).await,
+        Command::EventSchema => Ok(output::print(&format!("{:#}", toolgate_events::json_schema()))?),
         Command::Settings(Single { command, target }) => command.run(&client(target)?).await,
     }
 }

@@ -28,6 +28,7 @@ pub struct Gateway {
     pub timeline: Arc<Timeline>,
     /// One permit for each MCP request in flight.
     pub capacity: Arc<Semaphore>,
+    pub feeds: crate::feed::Seats,
     pub work: Work,
 }
 
@@ -50,6 +51,7 @@ impl Gateway {
             index: Index::new(settings.search_model.clone()),
             catalog: Catalog::open(log.clone(), accounts.clone(), &settings, &work)?,
             accounts,
+            feeds: Default::default(),
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
             settings,
             log,

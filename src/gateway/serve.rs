@@ -28,6 +28,7 @@ pub async fn serve(mut settings: Settings, data_dir: &Path) -> anyhow::Result<()
         data_dir: data_dir.into(),
         nats_url: settings.nats_url.take(),
         master_key: secret_variable("TOOLGATE_MASTER_KEY"),
+        mirrors: std::mem::take(&mut settings.mirrors),
     })
     .await?;
     let served = async {

@@ -37,6 +37,8 @@ pub struct Settings {
     #[arg(long, env = "TOOLGATE_ACCOUNT_IDLE_TIMEOUT", default_value = "10m", value_parser = duration)]
     pub account_idle_timeout: Duration,
     #[command(flatten)]
+    pub mirrors: crate::log::MirrorSettings,
+    #[command(flatten)]
     pub limits: Limits,
 }
 

@@ -10,7 +10,7 @@ mod problem;
 use std::sync::Arc;
 
 use axum::{Router, http::StatusCode, middleware, routing::get};
-pub use listener::Listener;
+pub use listener::{Expendable, Listener};
 pub use problem::Problem;
 
 use crate::{api, browser, gateway::Gateway, mcp};

@@ -106,7 +106,7 @@ impl Disk {
 
 impl Files {
     fn stream(&self, name: &str) -> PathBuf {
-        self.root.join("jetstream/$G/streams").join(name)
+        self.root.join("jetstream/TOOLGATE/streams").join(name)
     }
 
     fn fail(&self, error: &io::Error) -> LogError {

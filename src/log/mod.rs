@@ -3,6 +3,7 @@
 pub mod chain;
 mod cipher;
 mod control;
+mod control_reader;
 mod disk;
 mod error;
 mod folder;
@@ -11,6 +12,7 @@ mod history;
 mod keys;
 mod master_key;
 mod milestones;
+mod mirrors;
 mod nats;
 mod open;
 mod originals;
@@ -28,9 +30,11 @@ use std::{fs::File, path::PathBuf, sync::Arc};
 
 pub use cipher::random;
 pub use control::Control;
+pub use control_reader::ControlReader;
 pub use error::LogError;
 pub use folder::write_private;
 pub(crate) use milestones::Milestones;
+pub use mirrors::MirrorSettings;
 pub(crate) use nats::Scan;
 pub use nats::Start;
 pub use past::Past;
@@ -51,12 +55,14 @@ use self::{
     writer::{BACKLOG, Writer},
 };
 
+#[derive(Default)]
 pub struct LogSettings {
     pub data_dir: PathBuf,
     /// A shared NATS, with any credentials in the URL. Without it the gateway runs a private server.
     pub nats_url: Option<SecretString>,
     /// 32 bytes in base64. Without it the key is kept in the data folder.
     pub master_key: Option<SecretString>,
+    pub mirrors: MirrorSettings,
 }
 
 /// A cheap handle to the open log.

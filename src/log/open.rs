@@ -11,6 +11,7 @@ use super::{
     error::Fault,
     folder,
     master_key::MasterKey,
+    mirrors::Mirrors,
     nats::{Nats, PrivateServer},
     seals::{PerStream, Seals, Sources},
     store::Store,
@@ -19,15 +20,17 @@ use super::{
 };
 
 pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
-    let LogSettings { data_dir, nats_url, master_key } = settings;
+    let LogSettings { data_dir, nats_url, master_key, mirrors } = settings;
     let folder_lock = folder::claim(&data_dir)?;
     let master_key = MasterKey::find(master_key.as_ref(), &data_dir)?;
     let (fault, server, workers) = (Fault::default(), Tasks::default(), Tasks::default());
 
+    let mut mirrors_url = mirrors.nats_mirrors_url;
     let (url, disk) = match nats_url {
         Some(url) => (url, Disk::default()),
         None => {
-            let private = PrivateServer::start(&data_dir).await?;
+            let private = PrivateServer::start(&data_dir, mirrors.analytics_listen).await?;
+            mirrors_url = private.mirrors_url();
             let access = (private.url(), Disk::new(private.store(), fault.clone()));
             server.tracker.spawn(private.supervise(server.stop.clone(), fault.clone()));
             access
@@ -50,6 +53,9 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     let vault = Vault::load(store.clone(), keys.clone()).await?;
     let control = Control::load(store.clone(), keys.clone(), vault.clone(), tenure).await?;
     workers.run(control.clone().follow());
+    if let Some(url) = mirrors_url {
+        workers.run(Mirrors::open(&url, store.nats.clone(), control.clone()).await?.keep());
+    }
 
     let (sessions, task) = Writer::new(store.nats.clone(), Disk::default(), Stream::Sessions).await?;
     workers.run(task);

@@ -59,6 +59,6 @@ impl Store {
 }
 
 /// In nanoseconds. NATS counts no further than 292 years, and zero means for ever.
-fn max_age(days: u32) -> i64 {
+pub fn max_age(days: u32) -> i64 {
     Duration::from_hours(24 * u64::from(days)).as_nanos().try_into().unwrap_or(0)
 }

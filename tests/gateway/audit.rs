@@ -59,7 +59,7 @@ async fn verify_file(gateway: &TestGateway, export: &str, key: &str) -> Value {
 /// Has the log opened in the gateway's stead, to write what a gateway would not. Closing it seals that.
 async fn with_own_log(gateway: &mut TestGateway, write: impl AsyncFnOnce(&Log)) {
     gateway.stop().await;
-    let settings = LogSettings { data_dir: gateway.data_dir(), nats_url: None, master_key: None };
+    let settings = LogSettings { data_dir: gateway.data_dir(), ..LogSettings::default() };
     let log = Log::open(settings).await.unwrap();
     write(&log).await;
     log.close().await;

@@ -74,7 +74,7 @@ async fn a_shorter_retention_removes_older_calls_from_activity_at_once() {
     let ActivityEvent::CallStarted(call) = recent.data else { panic!("{recent:?}") };
     let old = Event::new(recent.actor, CallStarted { request_id: RequestId::generate(), ..call });
     scene.gateway.stop().await;
-    let settings = LogSettings { data_dir: scene.gateway.data_dir(), nats_url: None, master_key: None };
+    let settings = LogSettings { data_dir: scene.gateway.data_dir(), ..LogSettings::default() };
     let log = Log::open(settings).await.unwrap();
     log.append_durably(&Event { time: recent.time - Duration::from_hours(30 * 24), ..old }).await.unwrap();
     log.close().await;

@@ -131,7 +131,7 @@ impl Nats {
         }
     }
 
-    pub(super) async fn require<T: DeserializeOwned>(&self, call: &str, body: &Value) -> Result<T, LogError> {
+    pub async fn require<T: DeserializeOwned>(&self, call: &str, body: &Value) -> Result<T, LogError> {
         self.api(call, body, &[]).await?.ok_or_else(|| LogError::unavailable("NATS sent no answer"))
     }
 

@@ -1,8 +1,9 @@
-//! The private nats-server: a child on loopback that is restarted if it dies and never outlives the gateway.
+//! The private nats-server: a child that is restarted if it dies and never outlives the gateway.
 
 use std::{
     env,
     fs::{self, File},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -26,6 +27,10 @@ use crate::tether::Tether;
 
 /// Where packages put the program. Debian's place is not on an ordinary user's PATH.
 const PLACES: [&str; 4] = ["/usr/sbin", "/usr/local/sbin", "/usr/local/bin", "/opt/homebrew/bin"];
+/// The first account of `accounts.conf`, without its exports.
+const ONE_ACCOUNT: &str =
+    "accounts { TOOLGATE { jetstream: enabled, users: [{user: toolgate, password: $GATEWAY_PASSWORD}] } }\n";
+const ANALYTICS_URL: &str = "analytics-url";
 const STOP_LIMIT: Duration = Duration::from_secs(15);
 const RESTART_LIMIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(5);
@@ -39,8 +44,10 @@ struct Launch {
     program: PathBuf,
     folder: PathBuf,
     password: String,
-    /// The first start takes any free port, and restarts keep it.
-    port: Option<u16>,
+    /// Where the port is zero, the first start takes any free one, and restarts keep it.
+    address: SocketAddr,
+    /// Present if the operator has opened the server to analytics.
+    analytics_password: Option<String>,
 }
 
 struct Process {
@@ -50,19 +57,39 @@ struct Process {
 }
 
 impl PrivateServer {
-    pub async fn start(data_dir: &Path) -> anyhow::Result<Self> {
+    /// It listens on loopback, unless `analytics` names an address.
+    pub async fn start(data_dir: &Path, analytics: Option<SocketAddr>) -> anyhow::Result<Self> {
         let folder = std::path::absolute(data_dir.join("nats"))?;
         let password = Digest(random()).to_string();
-        let mut launch = Launch { program: find_program()?, folder, password, port: None };
-        folder::create(&launch.folder.join("store"))?;
+        folder::create(&folder.join("store"))?;
+        let address = analytics.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        let analytics_password = analytics.map(|_| analytics_password(&folder));
+        let mut launch = Launch { program: find_program()?, folder, password, address, analytics_password };
         folder::write_private(&launch.folder.join("server.log"), "")?;
         let process = launch.run().await?;
-        folder::write_private(&launch.folder.join("url"), &launch.url())?;
+        folder::write_private(&launch.folder.join("url"), &launch.url("toolgate", &launch.password))?;
+        match &launch.analytics_password {
+            Some(password) => {
+                folder::write_private(
+                    &launch.folder.join(ANALYTICS_URL),
+                    &launch.url("analytics", password),
+                )?;
+            }
+            // Nothing would expire the mirrors that an earlier run left.
+            None => drop(fs::remove_dir_all(launch.folder.join("store/jetstream/MIRRORS"))),
+        }
         Ok(Self { launch, process })
     }
 
     pub fn url(&self) -> SecretString {
-        self.launch.url().into()
+        self.launch.url("toolgate", &self.launch.password).into()
+    }
+
+    pub fn mirrors_url(&self) -> Option<SecretString> {
+        self.launch
+            .analytics_password
+            .as_ref()
+            .map(|_| self.launch.url("mirrors", &self.launch.password).into())
     }
 
     pub fn store(&self) -> PathBuf {
@@ -102,8 +129,16 @@ impl PrivateServer {
 }
 
 impl Launch {
-    fn url(&self) -> String {
-        format!("nats://toolgate:{}@127.0.0.1:{}", self.password, self.port.unwrap_or_default())
+    fn url(&self, user: &str, password: &str) -> String {
+        let mut address = self.address;
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        format!("nats://{user}:{password}@{address}")
     }
 
     /// Starts the server and waits until it listens, which it does once it has recovered its streams.
@@ -128,7 +163,7 @@ impl Launch {
         folder::write_private(&self.folder.join("server.pid"), &pid.to_string())?;
         loop {
             if let Some(port) = announced_port(&ports) {
-                self.port = Some(port);
+                self.address.set_port(port);
                 return Ok(Process { child, tether: Some(tether) });
             }
             if let Some(status) = child.try_wait()? {
@@ -152,14 +187,30 @@ impl Launch {
 
     /// The default storage limit is a share of the space free at start, which a large log would exceed.
     fn config(&self) -> String {
-        let (port, password) = (self.port.map_or(-1, i32::from), &self.password);
+        let (host, password) = (self.address.ip(), &self.password);
+        let port = if self.address.port() == 0 { -1 } else { i32::from(self.address.port()) };
+        let accounts = match &self.analytics_password {
+            Some(analytics) => {
+                format!("ANALYTICS_PASSWORD: \"{analytics}\"\n{}", include_str!("accounts.conf"))
+            }
+            None => ONE_ACCOUNT.into(),
+        };
         format!(
-            "host: 127.0.0.1\nport: {port}\nports_file_dir: ports\n\
-             authorization {{ user: toolgate, password: \"{password}\" }}\n\
-             jetstream {{ store_dir: store, max_file_store: {} }}\n",
+            "host: \"{host}\"\nport: {port}\nports_file_dir: ports\n\
+             jetstream {{ store_dir: store, max_file_store: {} }}\n\
+             GATEWAY_PASSWORD: \"{password}\"\n{accounts}",
             1_u64 << 50
         )
     }
+}
+
+/// The password that was handed out before, so that a restart locks no consumer out.
+fn analytics_password(folder: &Path) -> String {
+    let kept = || {
+        let url = Url::parse(&fs::read_to_string(folder.join(ANALYTICS_URL)).ok()?).ok()?;
+        url.password()?.parse().ok()
+    };
+    kept().unwrap_or_else(|| Digest(random())).to_string()
 }
 
 fn announced_port(folder: &Path) -> Option<u16> {

@@ -32,7 +32,7 @@ use super::{
 const DEADLINE: Duration = Duration::from_secs(60);
 
 fn settings(folder: &Path) -> LogSettings {
-    LogSettings { data_dir: folder.into(), nats_url: None, master_key: None }
+    LogSettings { data_dir: folder.into(), ..LogSettings::default() }
 }
 
 async fn new_log() -> (TempDir, Log) {
@@ -74,7 +74,7 @@ async fn crash_server(folder: &TempDir, log: &Log) {
 }
 
 fn blocks(folder: &TempDir, stream: &str) -> PathBuf {
-    folder.path().join("nats/store/jetstream/$G/streams").join(stream).join("msgs")
+    folder.path().join("nats/store/jetstream/TOOLGATE/streams").join(stream).join("msgs")
 }
 
 fn url(folder: &TempDir) -> SecretString {

@@ -17,7 +17,11 @@ fn key(byte: u8) -> Option<SecretString> {
 async fn shared_nats(folder: &TempDir) -> impl Fn(&str) -> LogSettings {
     let server = PrivateServer::start(folder.path()).await.unwrap();
     tokio::spawn(server.supervise(CancellationToken::new(), Fault::default()));
-    |node| LogSettings { data_dir: folder.path().join(node), nats_url: Some(url(folder)), master_key: key(1) }
+    |node| LogSettings {
+        nats_url: Some(url(folder)),
+        master_key: key(1),
+        ..settings(&folder.path().join(node))
+    }
 }
 
 #[tokio::test]

@@ -21,6 +21,12 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("GET /audit/history", [403, 200, 200]),
     ("GET /audit/calls/{id}", [404, 200, 200]),
     ("POST /audit/replay", [403, 403, 200]),
+    ("GET /activity.csv", [200, 200, 200]),
+    ("GET /usage", [200, 200, 200]),
+    ("GET /events/schema", [200, 200, 200]),
+    ("GET /events/activity", [200, 200, 200]),
+    ("GET /events/control", [403, 200, 200]),
+    ("GET /events/sessions", [403, 200, 200]),
     ("GET /settings", [200, 200, 200]),
     ("PATCH /settings", [403, 403, 200]),
     ("GET /projects", [200, 200, 200]),
@@ -90,6 +96,8 @@ async fn every_route_answers_every_role_as_the_grid_says() {
         let id = if path.starts_with("/tokens") { &token } else { &other };
         let url =
             format!("{}/api/v1{}", scene.gateway.url, path.replace("{name}", "fixture").replace("{id}", id));
+        // A feed ends only if it is told when.
+        let url = if path.starts_with("/events/") { url + "?until=2020-01-01T00:00:00Z" } else { url };
         let body = match route {
             "PATCH /settings" => json!({"retention_days": 30}),
             "POST /projects" | "POST /members" | "PATCH /members/{id}" => json!({"name": "new"}),

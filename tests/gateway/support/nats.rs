@@ -154,11 +154,27 @@ impl SharedNats {
         nats
     }
 
+    /// Its users are those of a configuration file, all with the same password.
+    pub async fn with_accounts(file: &str) -> Self {
+        let mut nats = Self { process: None, port: None, folder: TempDir::new().unwrap() };
+        fs::copy(file, nats.folder.path().join("accounts.conf")).unwrap();
+        nats.launch().await;
+        nats
+    }
+
     /// A later launch keeps the port and the streams.
     pub async fn launch(&mut self) {
+        let has_accounts = self.folder.path().join("accounts.conf").exists();
+        let users: &[_] = if has_accounts {
+            &["-c", "accounts.conf"]
+        } else {
+            &["--user", "gateway", "--pass", Self::PASSWORD]
+        };
         let process = Command::new("nats-server")
+            .envs(["GATEWAY_PASSWORD", "ANALYTICS_PASSWORD"].map(|name| (name, Self::PASSWORD)))
             .env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()))
-            .args(["-js", "-sd", ".", "--ports_file_dir", ".", "--user", "gateway", "--pass", Self::PASSWORD])
+            .args(["-js", "-sd", ".", "--ports_file_dir", "."])
+            .args(users)
             .args(["-a", "127.0.0.1", "-p", &self.port.map_or(-1, i32::from).to_string()])
             .current_dir(self.folder.path())
             .stderr(Stdio::null())

@@ -1,0 +1,5 @@
+//! What analytics reads: the schema, the feeds, exports, usage and the mirrors in NATS.
+
+mod feed;
+mod mirrors;
+mod reports;
