@@ -19,6 +19,7 @@ mod http;
 pub mod json;
 pub mod log;
 mod mcp;
+pub mod telemetry;
 mod tether;
 mod timeline;
 pub mod upstream;

@@ -8,6 +8,7 @@ mod dry_run;
 mod events;
 mod extract;
 mod members;
+mod metrics;
 mod projects;
 mod reply;
 mod servers;
@@ -36,6 +37,7 @@ use utoipa::{
 };
 use utoipa_axum::router::OpenApiRouter;
 
+pub use self::metrics::metrics;
 use crate::{gateway::Gateway, http::Problem};
 
 type Routes = OpenApiRouter<Arc<Gateway>>;

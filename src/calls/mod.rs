@@ -20,7 +20,7 @@ use toolgate_events::{
 };
 use toolgate_projections::{Caller, Context, ControlView, Permit, Selection, authorize, control::Server};
 
-use crate::{gateway::Gateway, upstream::CallOptions};
+use crate::{gateway::Gateway, telemetry::Subject, upstream::CallOptions};
 
 /// Something that a caller wants of an upstream. It takes one request, and one more for each demand for input.
 pub trait Errand: Sync {
@@ -66,7 +66,7 @@ pub enum Found<'a> {
 impl Errand for Call<'_> {
     async fn run(&self, request_id: RequestId, options: CallOptions<'_>) -> Result<Reply, Refusal> {
         let gateway = self.gateway;
-        gateway.log.health().map_err(Refusal::not_sent)?;
+        record::check_log(gateway)?;
         let (view, time) = (gateway.view(), now());
         let refuse = |reason, refusal| {
             self.deny(request_id, &view, reason);
@@ -98,9 +98,16 @@ impl Errand for Call<'_> {
             session: self.session.cloned(),
             continues: earlier.as_ref().map(|earlier| earlier.request_id),
         };
-        let options = CallOptions { request_state, ..options };
+        let subject = Subject {
+            request_id,
+            method: "tools/call",
+            server: started.server.clone(),
+            tool: Some(started.tool.clone()),
+        };
+        let watch = gateway.telemetry.watch(subject, options.trace_parent);
+        let options = CallOptions { trace_parent: watch.trace_parent(), request_state, ..options };
         let send = async { Ok(gateway.catalog.route(permit).await?.call(self.arguments, options).await) };
-        record::around(&binding, request_id, (started.into(), time), send).await
+        record::around(&binding, request_id, (started.into(), time), watch, send).await
     }
 
     fn is_still_allowed(&self) -> bool {
@@ -122,6 +129,7 @@ impl Call<'_> {
             project: project_of(view, self.actor, server),
             session: self.session.cloned(),
         };
+        self.gateway.telemetry.denied(denied.server.as_ref());
         self.gateway.log.emit(&Event::new(Some(self.actor), denied));
     }
 

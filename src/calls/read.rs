@@ -10,7 +10,7 @@ use toolgate_events::{
 use toolgate_projections::{ControlView, ReadPermit, authorize_read};
 
 use super::{Errand, Refusal, Reply, continuation::Binding, project_of, record};
-use crate::{gateway::Gateway, upstream::CallOptions};
+use crate::{gateway::Gateway, telemetry::Subject, upstream::CallOptions};
 
 pub struct Read<'a> {
     pub gateway: &'a Gateway,
@@ -28,7 +28,7 @@ pub struct Read<'a> {
 impl Errand for Read<'_> {
     async fn run(&self, request_id: RequestId, options: CallOptions<'_>) -> Result<Reply, Refusal> {
         let gateway = self.gateway;
-        gateway.log.health().map_err(Refusal::not_sent)?;
+        record::check_log(gateway)?;
         let (view, time) = (gateway.view(), now());
         let refuse = |reason, refusal| {
             self.deny(request_id, &view, reason);
@@ -50,12 +50,15 @@ impl Errand for Read<'_> {
             session: self.session.cloned(),
             continues: earlier.as_ref().map(|earlier| earlier.request_id),
         };
+        let subject = Subject { request_id, method: self.method, server: started.server.clone(), tool: None };
+        let watch = gateway.telemetry.watch(subject, options.trace_parent);
         let options = CallOptions {
+            trace_parent: watch.trace_parent(),
             request_state: earlier.as_ref().and_then(|earlier| earlier.state.as_deref()),
             ..options
         };
         let send = gateway.catalog.read(permit, self.method, self.params, options);
-        record::around(&binding, request_id, (started.into(), time), send).await
+        record::around(&binding, request_id, (started.into(), time), watch, send).await
     }
 
     fn is_still_allowed(&self) -> bool {
@@ -85,6 +88,7 @@ impl Read<'_> {
             project: project_of(view, self.actor, server),
             session: self.session.cloned(),
         };
+        self.gateway.telemetry.denied(denied.server.as_ref());
         self.gateway.log.emit(&Event::new(Some(self.actor), denied));
     }
 

@@ -10,26 +10,37 @@ use toolgate_events::{
 use super::{Refusal, Reply, continuation::Binding};
 use crate::{
     catalog::LinkError,
+    gateway::Gateway,
     log::LogError,
+    telemetry::Watch,
     upstream::{UpstreamError, UpstreamResult},
 };
 
 pub type Sent = Result<Result<UpstreamResult, UpstreamError>, LinkError>;
+
+/// Refuses a request that the log could not record.
+pub fn check_log(gateway: &Gateway) -> Result<(), Refusal> {
+    gateway.log.health().inspect_err(|_| gateway.telemetry.unrecorded()).map_err(Refusal::not_sent)
+}
 
 /// `started` bears the time of the decision, so that a replay judges the token's expiry as we did.
 pub async fn around(
     binding: &Binding<'_, impl Serialize>,
     request_id: RequestId,
     (started, time): (ActivityEvent, Timestamp),
+    watch: Watch<'_>,
     send: impl Future<Output = Sent>,
 ) -> Result<Reply, Refusal> {
     let (log, actor, began) = (binding.log, Some(binding.actor), Instant::now());
     let finish = |outcome, cause| {
         let duration_ms = u64::try_from(began.elapsed().as_millis()).ok();
         tracing::debug!(%request_id, ?outcome, ?cause, duration_ms, "outcome");
+        watch.ended(outcome, cause);
         log.emit(&Event::new(actor, CallFinished { request_id, outcome, cause, duration_ms }));
     };
-    log.append_durably(&Event { time, ..Event::new(actor, started) }).await.map_err(|error| {
+    let stored = log.append_durably(&Event { time, ..Event::new(actor, started) }).await;
+    watch.appended(stored.is_ok());
+    stored.map_err(|error| {
         if !matches!(error, LogError::Unavailable(_)) {
             finish(Outcome::NotSent, Some(Cause::LogUnavailable));
         }

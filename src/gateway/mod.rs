@@ -29,6 +29,7 @@ pub struct Gateway {
     /// One permit for each MCP request in flight.
     pub capacity: Arc<Semaphore>,
     pub feeds: crate::feed::Seats,
+    pub telemetry: crate::telemetry::Telemetry,
     pub work: Work,
 }
 
@@ -52,6 +53,7 @@ impl Gateway {
             catalog: Catalog::open(log.clone(), accounts.clone(), &settings, &work)?,
             accounts,
             feeds: Default::default(),
+            telemetry: crate::telemetry::Telemetry::from_environment(&work)?,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
             settings,
             log,

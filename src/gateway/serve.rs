@@ -67,7 +67,7 @@ async fn run(settings: Settings, log: Log, data_dir: &Path, listener: Listener) 
         () = tokio::time::sleep(gateway.settings.limits.call_timeout + SHUTDOWN_MARGIN) => {}
     }
     gateway.work.stop_background().await;
-    tokio::join!(gateway.catalog.close(), gateway.timeline.close());
+    tokio::join!(gateway.catalog.close(), gateway.timeline.close(), gateway.telemetry.close());
     Ok(outcome?)
 }
 

@@ -23,6 +23,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .layer(middleware::map_request_with_state(gateway.clone(), guard::refuse_foreign))
         // Probes come after the guard, since load balancers send whatever Host they like.
         .route("/healthz", get(health::alive))
+        .route("/metrics", get(api::metrics))
         .route("/readyz", get(health::ready))
         .fallback(async || Problem::not_found("route"))
         .method_not_allowed_fallback(async || {

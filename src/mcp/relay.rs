@@ -105,6 +105,7 @@ async fn attempt(
         progress,
         questions,
         cancel: Some(&client.cancelled),
+        trace_parent: client.trace_parent,
         elicitation: client.elicitation.as_deref(),
         input_responses: continuation.responses.as_deref(),
         request_state: continuation.state.as_deref(),

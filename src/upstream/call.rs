@@ -10,6 +10,8 @@ use super::{Progress, error::Fault, message};
 /// The default is a plain request: no progress, no cancelling, no questions.
 #[derive(Default)]
 pub struct CallOptions<'a> {
+    /// The span that the request belongs to. It travels as a header and in `_meta`.
+    pub trace_parent: Option<crate::telemetry::TraceParent>,
     /// Progress that does not fit into the channel is dropped.
     pub progress: Option<mpsc::Sender<Progress>>,
     /// Ends the request at once with `Cause::Cancelled`, and tells the upstream in its own way.

@@ -9,6 +9,7 @@ use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::value::RawValue;
 
 use super::{CallOptions, http::PROTOCOL_VERSION, mirror};
+use crate::telemetry::TraceParent;
 
 pub const MODERN_VERSION: &str = "2026-07-28";
 pub const CLIENT_INFO: &str =
@@ -53,7 +54,9 @@ impl Request {
         let mut body =
             String::with_capacity(384 + draft.members.iter().map(|piece| piece.len()).sum::<usize>());
         write_body(&mut body, id, era, draft, options).expect("a string takes any text");
-        Self { id, body, headers: if era == Era::Modern { headers(draft) } else { HeaderMap::new() } }
+        let mut headers = if era == Era::Modern { headers(draft) } else { HeaderMap::new() };
+        headers.extend(options.trace_parent.map(TraceParent::header));
+        Self { id, body, headers }
     }
 }
 
@@ -73,8 +76,11 @@ fn write_body(
             member(body, name).push_str(value.get());
         }
     }
-    if era == Era::Modern || options.progress.is_some() {
+    if era == Era::Modern || options.progress.is_some() || options.trace_parent.is_some() {
         member(body, "_meta").push('{');
+        if let Some(parent) = options.trace_parent {
+            write!(member(body, TraceParent::NAME), r#""{parent}""#)?;
+        }
         if options.progress.is_some() {
             write!(member(body, "progressToken"), "{id}")?;
         }

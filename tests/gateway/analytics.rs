@@ -1,5 +1,6 @@
-//! What analytics reads: the schema, the feeds, exports, usage and the mirrors in NATS.
+//! What analytics reads: the schema, the feeds, exports, usage, the mirrors in NATS, and telemetry.
 
 mod feed;
 mod mirrors;
 mod reports;
+mod telemetry;

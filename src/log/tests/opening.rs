@@ -15,7 +15,7 @@ fn key(byte: u8) -> Option<SecretString> {
 
 /// A NATS that is not the gateway's own. It stops when the test's runtime does.
 async fn shared_nats(folder: &TempDir) -> impl Fn(&str) -> LogSettings {
-    let server = PrivateServer::start(folder.path()).await.unwrap();
+    let server = PrivateServer::start(folder.path(), None).await.unwrap();
     tokio::spawn(server.supervise(CancellationToken::new(), Fault::default()));
     |node| LogSettings {
         nats_url: Some(url(folder)),
@@ -80,7 +80,7 @@ async fn the_private_server_needs_credentials_and_ends_with_the_log() {
 #[tokio::test]
 async fn a_server_that_lost_its_gateway_ends_before_the_next_one_starts() {
     let folder = TempDir::new().unwrap();
-    let abandoned = PrivateServer::start(folder.path()).await.unwrap();
+    let abandoned = PrivateServer::start(folder.path(), None).await.unwrap();
     assert!(crate::log::folder::try_lock(&folder.path().join("nats/store.lock")).unwrap().is_none());
     // This only closes the pipe, as the kernel does for a killed process.
     drop(abandoned);

@@ -14,7 +14,7 @@ use super::{
     jsonrpc::{self, Reply, Signal},
     session::Session,
 };
-use crate::json;
+use crate::{json, telemetry::TraceParent};
 
 /// Messages that a slow client has not read yet. Beyond this, notifications are dropped.
 const BACKLOG: usize = 256;
@@ -54,6 +54,7 @@ pub struct Client {
     pub elicitation: Option<Cow<'static, RawValue>>,
     /// Set if it wants progress, and progress can reach it.
     pub progress_token: Option<Box<RawValue>>,
+    pub trace_parent: Option<TraceParent>,
     messages: Option<mpsc::Sender<String>>,
     key: Option<Key>,
     transport: Arc<Transport>,
@@ -69,6 +70,7 @@ impl Client {
         meta: Meta,
         takes_events: bool,
     ) -> (Self, Option<mpsc::Receiver<String>>) {
+        let trace_parent = meta.traceparent.and_then(|text| TraceParent::parse(text.get().trim_matches('"')));
         let progress_token = meta.progress_token.filter(|_| takes_events);
         let asked_in_stream = session.filter(|_| takes_events).and_then(Session::elicitation);
         let elicitation = match era {
@@ -83,7 +85,10 @@ impl Client {
             transport.waiting.requests.insert(key.clone(), cancelled.clone());
         }
         let transport = transport.clone();
-        (Self { era, cancelled, elicitation, progress_token, messages, key, transport }, receiver)
+        (
+            Self { era, cancelled, elicitation, progress_token, trace_parent, messages, key, transport },
+            receiver,
+        )
     }
 
     pub fn notify(&self, method: &'static str, params: &RawValue) {

@@ -40,6 +40,7 @@ pub struct Fields {
 
 #[derive(Default, Deserialize)]
 pub(super) struct Meta {
+    pub traceparent: Option<Box<RawValue>>,
     #[serde(rename = "progressToken")]
     pub progress_token: Option<Box<RawValue>>,
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]

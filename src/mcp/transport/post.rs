@@ -15,7 +15,7 @@ use super::{
     jsonrpc,
     session::{self, Session},
 };
-use crate::{http::Problem, json};
+use crate::{http::Problem, json, telemetry::TraceParent};
 
 impl Transport {
     pub async fn post(
@@ -68,7 +68,8 @@ impl Transport {
             Err(error) => return Ok(accept.answer(era, &request, Err(error))),
         };
         let receipt = S::receipt(&operation).map(|(name, id)| [(name, id.to_string())]);
-        let (client, messages) = Client::new(self, era, session, &request.id, meta, accept.events);
+        let (mut client, messages) = Client::new(self, era, session, &request.id, meta, accept.events);
+        client.trace_parent = client.trace_parent.or_else(|| TraceParent::in_header(headers));
         let wants_progress = client.progress_token.is_some();
         let hang_up = (era == Era::Modern).then(|| client.cancelled.clone().drop_guard());
         let work = self.work.to_the_end(async move {

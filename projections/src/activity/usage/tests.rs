@@ -38,7 +38,7 @@ fn history() -> Vec<Recorded<ActivityEvent>> {
             _ => finished(call, Outcome::Ok, None, duration).into(),
         };
         let mut recorded = record(step * 50, data);
-        recorded.event.time = at(step as i64 * 216 + random.i64(..900));
+        recorded.event.time = at(step as i64 * 216 + random.i64(0..900));
         recorded.event.actor.as_mut().unwrap().member = member(random.u64(1..4));
         recorded
     }))
