@@ -34,9 +34,10 @@ impl Errand for Read<'_> {
             self.deny(request_id, &view, reason);
             refusal
         };
-        let permit = self.permit(&view, time).map_err(|reason| refuse(reason, refusal(reason)))?;
+        let permit = self.permit(&view, time).map_err(|reason| refuse(reason, Refusal::of_read(reason)))?;
         let server = permit.reach().server();
-        let target = (self.method, server.config.connection);
+        let account = permit.reach().account().map(|account| account.connected);
+        let target = (self.method, server.config.connection, account);
         let binding = Binding { log: &gateway.log, actor: self.actor, target, arguments: self.subject };
         let invalid = || refuse(Denial::InvalidContinuation, Refusal::invalid_continuation());
         let earlier =
@@ -71,7 +72,7 @@ impl Read<'_> {
     pub async fn browse(&self, cancel: &CancellationToken) -> Result<Reply, Refusal> {
         self.gateway.log.health().map_err(Refusal::not_sent)?;
         let view = self.gateway.view();
-        let permit = self.permit(&view, now()).map_err(refusal)?;
+        let permit = self.permit(&view, now()).map_err(Refusal::of_read)?;
         let options = CallOptions { cancel: Some(cancel), ..CallOptions::default() };
         let sent = self.gateway.catalog.read(permit, self.method, self.params, options).await;
         record::reply(sent, |_| Err(Refusal::input_required()))
@@ -95,8 +96,4 @@ impl Read<'_> {
     fn permit<'v>(&self, view: &'v ControlView, time: Timestamp) -> Result<ReadPermit<'v>, Denial> {
         authorize_read(view, self.actor.token, self.server, self.kind, time)
     }
-}
-
-fn refusal(reason: Denial) -> Refusal {
-    if reason == Denial::AccountMissing { Refusal::connect_required() } else { Refusal::not_allowed() }
 }

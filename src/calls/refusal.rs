@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use toolgate_events::activity::Outcome;
+use toolgate_events::activity::{Denial, Outcome};
 
 use crate::upstream::UpstreamError;
 
@@ -57,6 +57,10 @@ impl Refusal {
     pub fn not_allowed() -> Self {
         let message = "This endpoint does not offer that. An admin allows a server's resources and prompts.";
         Self { error: NOT_ALLOWED, message: message.into() }
+    }
+
+    pub fn of_read(reason: Denial) -> Self {
+        if reason == Denial::AccountMissing { Self::connect_required() } else { Self::not_allowed() }
     }
 
     pub fn is_not_allowed(&self) -> bool {

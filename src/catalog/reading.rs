@@ -6,7 +6,9 @@ use serde_json::value::RawValue;
 use toolgate_projections::ReadPermit;
 
 use super::{Catalog, LinkError};
-use crate::upstream::{CallOptions, Capabilities, UpstreamError, UpstreamResult};
+use crate::upstream::{
+    CallOptions, Capabilities, Mailbox, Subscription, Topic, UpstreamError, UpstreamResult,
+};
 
 impl Catalog {
     pub async fn read(
@@ -18,6 +20,16 @@ impl Catalog {
     ) -> Result<Result<UpstreamResult, UpstreamError>, LinkError> {
         let link = self.link_for(permit.reach()).await?;
         Ok(self.heed(&link, link.upstream.request(method, params, options).await).await)
+    }
+
+    pub async fn subscribe(
+        self: &Arc<Self>,
+        permit: ReadPermit<'_>,
+        topic: Topic,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Result<Subscription, UpstreamError>, LinkError> {
+        let link = self.link_for(permit.reach()).await?;
+        Ok(self.heed(&link, link.upstream.subscribe(topic, mailbox).await).await)
     }
 
     /// `None` if the server does not answer.

@@ -13,7 +13,8 @@ use toolgate_projections::ControlView;
 pub use work::Work;
 
 use crate::{
-    accounts::Accounts, catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, timeline::Timeline,
+    accounts::Accounts, catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, mcp::Subscribers,
+    timeline::Timeline,
 };
 
 pub struct Gateway {
@@ -30,6 +31,7 @@ pub struct Gateway {
     pub capacity: Arc<Semaphore>,
     pub feeds: crate::feed::Seats,
     pub telemetry: crate::telemetry::Telemetry,
+    pub subscribers: Subscribers,
     pub work: Work,
 }
 
@@ -55,6 +57,7 @@ impl Gateway {
             feeds: Default::default(),
             telemetry: crate::telemetry::Telemetry::from_environment(&work)?,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
+            subscribers: Subscribers::default(),
             settings,
             log,
             work,

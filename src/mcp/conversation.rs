@@ -18,7 +18,7 @@ use super::{
     helpers,
     protocol::{ToolCall, refusal_result},
     relay::Continuation,
-    transport::{Answer, Client, Era, Fields, Request, RpcError, Service, ToolChanges},
+    transport::{Answer, Changes, Client, Era, Fields, Filter, Request, RpcError, Service},
 };
 use crate::{
     calls::{Call, Found},
@@ -55,6 +55,8 @@ pub enum Operation {
     /// A listed tool, under its action's name.
     Call(ToolCall, Continuation, RequestId),
     Read(Box<Reading>),
+    /// A resource's URI, and whether the session wants its updates from now on.
+    Subscribe(String, bool),
 }
 
 impl Service for Conversation {
@@ -68,9 +70,7 @@ impl Service for Conversation {
             capabilities["tools"]["listChanged"] = true.into();
         }
         if let Offer::Server(server) = &self.offer {
-            for name in self.readable(&view, server).await {
-                capabilities[name] = json!({});
-            }
+            self.declare(&view, server, &mut capabilities).await;
         }
         Ok(capabilities)
     }
@@ -107,6 +107,9 @@ impl Service for Conversation {
                 return Box::pin(self.call_listed(&call, continuation, id, client)).await;
             }
             Operation::Read(reading) => return Box::pin(self.read_through(*reading, client)).await,
+            Operation::Subscribe(uri, is_wanted) => {
+                return Box::pin(self.set_subscribed(&uri, is_wanted)).await;
+            }
             Operation::ListTools if matches!(self.offer, Offer::Helpers) => self.list_helpers(client.era),
             Operation::ListTools => Ok(Box::pin(self.list_tools(client.era)).await),
             Operation::Search(call) => Box::pin(self.search(&call)).await,
@@ -119,8 +122,8 @@ impl Service for Conversation {
         !matches!(self.offer, Offer::Helpers)
     }
 
-    fn tool_changes(self) -> ToolChanges {
-        self.watch_tools()
+    async fn changes(self, filter: &mut Filter) -> Result<Changes, RpcError> {
+        self.watch(filter).await
     }
 
     async fn open_session(&self) -> Result<Option<Uuid>, Problem> {
@@ -193,6 +196,14 @@ impl Conversation {
                 let mut call = ToolCall::of(fields)?;
                 call.name = self.action_listed_as(&call.name);
                 Ok(Operation::Call(call, continuation, RequestId::generate()))
+            }
+            (method @ ("resources/subscribe" | "resources/unsubscribe"), Offer::Server(_))
+                if self.context.is_some() =>
+            {
+                let uri = fields
+                    .uri
+                    .ok_or_else(|| RpcError::invalid_params("invalid params: missing field `uri`"))?;
+                Ok(Operation::Subscribe(uri, method == "resources/subscribe"))
             }
             (_, Offer::Server(server)) => {
                 Ok(Operation::Read(Reading::of(server, request, fields, continuation)?.into()))

@@ -9,4 +9,5 @@ mod relay;
 pub mod transport;
 mod watch;
 
+pub use direct::Subscribers;
 pub use endpoint::router;

@@ -1,20 +1,28 @@
-//! Tells an open stream when its caller's tools change, and ends it with the token or the session.
+//! Tells an open stream when what its caller sees changes, and ends it with the token or the session.
 
 use std::{
-    future::pending,
+    future::{pending, ready},
     hash::{DefaultHasher, Hash, Hasher},
 };
 
 use futures_util::{StreamExt, stream};
-use toolgate_events::now;
+use tokio::sync::watch;
+use toolgate_events::{Actor, Revision, now};
 use toolgate_projections::{ControlView, Reach};
 
-use super::{conversation::Conversation, transport::ToolChanges};
+use super::{
+    conversation::Conversation,
+    transport::{Change, Changes, Filter, RpcError, Service},
+};
+use crate::gateway::Gateway;
 
 impl Conversation {
-    pub(super) fn watch_tools(self) -> ToolChanges {
+    pub(super) async fn watch(self, filter: &mut Filter) -> Result<Changes, RpcError> {
+        filter.tools_list_changed &= self.tools_can_change();
+        let wants_tools = filter.tools_list_changed;
         let rules = self.gateway.log.control().changes();
         let shown = self.fingerprint(&self.gateway.view());
+        let of_server = self.watch_server(filter).await?;
         let (contexts, actor) = (self.gateway.contexts.clone(), self.actor);
         let context = self.context.as_ref().map(|context| context.id);
         let session_end = async move {
@@ -30,20 +38,16 @@ impl Conversation {
                     conversation.caller(&view)?;
                     let current = conversation.fingerprint(&view);
                     if current != shown {
-                        return Some(((), (conversation, rules, current)));
+                        return Some((Change::Tools, (conversation, rules, current)));
                     }
-                    let expiry = view.tokens.get(&actor.token)?.issued.expires_at;
-                    let left = expiry.map(|expiry| (expiry - now()).to_std().unwrap_or_default());
                     drop(view);
-                    match left {
-                        Some(left) => {
-                            tokio::time::timeout(left, rules.changed()).await.unwrap_or(Ok(())).ok()?
-                        }
-                        None => rules.changed().await.ok()?,
-                    }
+                    next_rules(&conversation.gateway, actor, &mut rules).await?;
                 }
             });
-        changes.take_until(session_end).boxed()
+        // The end of the tools' changes is the end of the caller's right to listen.
+        let of_tools = changes.filter(move |_| ready(wants_tools)).map(Some).chain(stream::iter([None]));
+        let all = stream::select(of_tools, of_server.map(Some)).scan((), |(), change| ready(change));
+        Ok(all.take_until(session_end).boxed())
     }
 
     /// Of the caller's own listing, so that a change which they cannot see tells them nothing.
@@ -53,5 +57,21 @@ impl Conversation {
             (&permit.server().name, permit.definition().digest).hash(&mut hasher);
         }
         hasher.finish()
+    }
+}
+
+/// Waits until the rules change or the actor's token expires. `None` once the token or the log has ended.
+pub(super) async fn next_rules(
+    gateway: &Gateway,
+    actor: Actor,
+    rules: &mut watch::Receiver<Revision>,
+) -> Option<()> {
+    let expiry = gateway.view().tokens.get(&actor.token)?.issued.expires_at;
+    match expiry {
+        Some(expiry) => {
+            let left = (expiry - now()).to_std().ok()?;
+            tokio::time::timeout(left, rules.changed()).await.unwrap_or(Ok(())).ok()
+        }
+        None => rules.changed().await.ok(),
     }
 }

@@ -60,12 +60,32 @@ pub struct Capabilities {
     pub resources: bool,
     pub prompts: bool,
     pub completions: bool,
+    pub subscriptions: bool,
+    /// Whether it says when the list changes.
+    pub resource_changes: bool,
+    pub prompt_changes: bool,
 }
 
 impl Capabilities {
+    pub const ALL: Self = Self {
+        resources: true,
+        prompts: true,
+        completions: true,
+        subscriptions: true,
+        resource_changes: true,
+        prompt_changes: true,
+    };
+
     pub(super) fn read(declared: &serde_json::Value) -> Self {
         let has = |name: &str| declared[name].is_object();
-        Self { resources: has("resources"), prompts: has("prompts"), completions: has("completions") }
+        Self {
+            resources: has("resources"),
+            prompts: has("prompts"),
+            completions: has("completions"),
+            subscriptions: declared["resources"]["subscribe"] == true,
+            resource_changes: declared["resources"]["listChanged"] == true,
+            prompt_changes: declared["prompts"]["listChanged"] == true,
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    CallOptions, Capabilities, Endpoint, Outcome, Target, UpstreamResult,
+    CallOptions, Capabilities, Endpoint, Mailbox, Outcome, Subscription, Target, Topic, UpstreamResult,
     error::{Fault, UpstreamError},
     http::Transport,
     keeper::Keeper,
@@ -186,6 +186,25 @@ impl Upstream {
     /// Fires when the server says that its tools changed, and when we may have missed it saying so.
     pub fn tool_changes(&self) -> watch::Receiver<()> {
         self.keeper.inbox().tool_changes.subscribe()
+    }
+
+    /// Has changes of `topic` posted to `mailbox`, across sessions. For a resource, the server must agree first.
+    pub async fn subscribe(
+        &self,
+        topic: Topic,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Subscription, UpstreamError> {
+        let is_resource = matches!(topic, Topic::Resource(_));
+        if is_resource && !self.capabilities().await?.subscriptions {
+            return Err(Fault::Unsendable("the server offers no subscriptions").into());
+        }
+        let mut subscription =
+            self.keeper.inbox().subscriptions.join(topic, mailbox, self.keeper.closed.clone())?;
+        if is_resource {
+            let limit = self.limits.list_timeout;
+            timeout(limit, subscription.accepted()).await.map_err(|_| Fault::TimedOut(limit))??;
+        }
+        Ok(subscription)
     }
 
     /// Ends the session now, which may cut off open calls. Later calls are not sent.

@@ -104,6 +104,8 @@ pub enum Fault {
     TooLarge(usize),
     #[error("the server lists more than the limit of {0} tools")]
     TooManyTools(usize),
+    #[error("the limit of {0} subscribed resources at this server is reached")]
+    TooManySubscriptions(usize),
 }
 
 impl Fault {
@@ -126,6 +128,7 @@ impl Fault {
             Self::WrongEndpoint(_)
             | Self::TurnedAway(_)
             | Self::Unsendable(_)
+            | Self::TooManySubscriptions(_)
             | Self::Redirected(301 | 307 | 308) => (NotSent, Cause::RequestRefused),
             Self::Rpc(_) => (Error, Cause::RpcError),
             Self::ConnectionLost | Self::Exited(_) => (Unknown, Cause::ConnectionLost),

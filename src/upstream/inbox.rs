@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -15,11 +18,12 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{CallOptions, Progress, Question, message};
+use super::{CallOptions, Progress, Question, Topic, message, subscriptions::Subscriptions};
 
 #[derive(Default)]
 pub struct Inbox {
     pub tool_changes: watch::Sender<()>,
+    pub subscriptions: Arc<Subscriptions>,
     /// Callers' open requests. Most have no listener, and so take no lock.
     open: AtomicUsize,
     listeners: Mutex<HashMap<u64, Listener>>,
@@ -38,6 +42,11 @@ struct Askable {
     over: DropGuard,
 }
 
+#[derive(Deserialize)]
+struct Updated {
+    uri: String,
+}
+
 /// A question that has reached its caller.
 pub struct Asked {
     pub answer: oneshot::Receiver<Result<Box<RawValue>, Box<RawValue>>>,
@@ -48,6 +57,13 @@ impl Inbox {
     pub fn deliver(&self, method: &str, params: Option<&RawValue>) {
         match method {
             "notifications/tools/list_changed" => self.tools_changed(),
+            "notifications/resources/list_changed" => self.subscriptions.announce(&Topic::Resources),
+            "notifications/prompts/list_changed" => self.subscriptions.announce(&Topic::Prompts),
+            "notifications/resources/updated" => {
+                if let Some(Updated { uri }) = params.and_then(message::fields) {
+                    self.subscriptions.announce(&Topic::Resource(uri.into()));
+                }
+            }
             "notifications/progress" => {
                 if let Some((call, progress)) = params.and_then(Progress::parse)
                     && let Some(Listener { progress: Some(reader), .. }) = self.listeners.lock().get(&call)
@@ -81,6 +97,12 @@ impl Inbox {
 
     pub fn tools_changed(&self) {
         self.tool_changes.send_replace(());
+    }
+
+    /// For a time in which the server could not tell us of changes.
+    pub fn anything_may_have_changed(&self) {
+        self.tools_changed();
+        self.subscriptions.announce_all();
     }
 
     /// Counts a caller's request as open until the result is dropped, and for `doubt` longer unless it is settled.

@@ -31,7 +31,7 @@ pub struct Keeper {
     /// The handshake under way. `current` changes only under this lock.
     opening: Mutex<Option<Shared<BoxFuture<'static, Opened>>>>,
     watcher: Once,
-    closed: CancellationToken,
+    pub closed: CancellationToken,
 }
 
 impl Keeper {

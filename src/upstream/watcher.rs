@@ -1,9 +1,11 @@
-//! An upstream's background work: it keeps the standing stream open, and renews a session that is over.
+//! An upstream's background work: it keeps the standing stream and the subscriptions, and renews a session that is over.
 
 use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
+
+use futures_util::future::join;
 
 use super::{backoff::Backoff, error::Fault, keeper::Keeper, session::Session};
 
@@ -13,9 +15,9 @@ pub async fn watch(keeper: Arc<Keeper>, mut session: Arc<Session>) {
     // One back-off paces both loops, so a server that forgets every session at once is not hammered.
     let mut backoff = Backoff::up_to(MAX_DELAY);
     loop {
-        session.forgotten.run_until_cancelled(listen(&keeper, &session, &mut backoff)).await;
+        let standing = join(listen(&keeper, &session, &mut backoff), session.keep_subscribed());
+        session.forgotten.run_until_cancelled(standing).await;
         session.watched.cancel();
-        session.forgotten.cancelled().await;
         drop(session);
         session = loop {
             backoff.wait().await;
@@ -24,7 +26,7 @@ pub async fn watch(keeper: Arc<Keeper>, mut session: Arc<Session>) {
             }
         };
         // A server that lost its sessions has restarted, perhaps with other tools.
-        keeper.inbox().tools_changed();
+        keeper.inbox().anything_may_have_changed();
     }
 }
 
@@ -40,7 +42,7 @@ async fn listen(keeper: &Keeper, session: &Arc<Session>, backoff: &mut Backoff) 
             Ok(Some(mut events)) => {
                 offered = true;
                 if session.unheard.swap(false, SeqCst) {
-                    keeper.inbox().tools_changed();
+                    keeper.inbox().anything_may_have_changed();
                 }
                 session.attend(&mut events, None).await;
             }

@@ -33,13 +33,18 @@ async fn main() -> anyhow::Result<()> {
 
 /// Calls each tool that the gateway would offer, and reads each resource and prompt.
 async fn use_everything(upstream: &Upstream, context: &Value) -> anyhow::Result<()> {
-    for tool in upstream.list_tools().await? {
-        let tool: Value = tool.get().parse()?;
+    let listed = upstream.list_tools().await?;
+    let tools = listed.iter().map(|tool| tool.get().parse()).collect::<Result<Vec<Value>, _>>()?;
+    for tool in &tools {
         if check_mirrors(&raw(&tool["inputSchema"])).is_ok() {
             let scripted = each(&context["toolCalls"]).find(|call| call["name"] == tool["name"]);
-            let arguments =
-                scripted.map_or_else(|| fill(&tool["inputSchema"]), |call| call["arguments"].clone());
-            call(upstream, &tool, &arguments).await?;
+            let arguments = match scripted {
+                Some(call) => call["arguments"].clone(),
+                // The suite sees what became of its first tool's schema by having it sent back.
+                None if tool["name"] == "json_schema_echo" => json!({"schema": tools[0]["inputSchema"]}),
+                None => fill(&tool["inputSchema"]),
+            };
+            call(upstream, tool, &arguments).await?;
         }
     }
     let offered = upstream.capabilities().await?;

@@ -9,4 +9,5 @@ mod limits;
 mod outcomes;
 mod payloads;
 mod sessions;
+mod subscriptions;
 mod transport;

@@ -6,6 +6,7 @@ mod sse;
 use serde_json::{Value, json};
 
 use crate::support::{
+    agent::message,
     gateway::TestGateway,
     peers::{self, EVERYTHING, HttpPeer},
     scene::Scene,
@@ -61,6 +62,27 @@ async fn a_modern_server_from_the_official_sdk_works_over_http_and_stdio() {
         ("stdio", peers::node_server(&["modern_server.js", "stdio"])),
     ])
     .await;
+}
+
+#[tokio::test]
+async fn real_servers_report_a_subscribed_resource() {
+    let (gateway, http) = tokio::join!(gateway(), HttpPeer::start("modern_server.js", "streamableHttp"));
+    let document = "demo://resource/dynamic/text/1";
+    for (name, mut server, uri, tool) in [
+        ("legacy", peers::node_server(&[EVERYTHING, "stdio"]), document, "toggle-subscriber-updates"),
+        ("stdio", peers::node_server(&["modern_server.js", "stdio"]), "modern://note", "touch"),
+        ("http", json!({"url": http.url}), "modern://note", "touch"),
+    ] {
+        server["resources"] = true.into();
+        add(&gateway, name, server).await;
+        gateway.admin().post(&format!("/servers/{name}/refresh"), json!({})).await.ok();
+        let agent = gateway.agent().await.at(&format!("/servers/{name}")).await;
+        let mut events = agent.listen().await;
+        let reply = agent.send(message("resources/subscribe", json!({"uri": uri}))).await.ok();
+        assert_eq!(reply["result"], json!({}), "{name}: {reply}");
+        assert_eq!(agent.helper(tool, json!({})).await.verdict(), "ok", "{name}");
+        while events.next().await.get("params").unwrap()["uri"] != uri {}
+    }
 }
 
 #[tokio::test]

@@ -13,10 +13,11 @@ console.error("written to standard error");
 
 const results = {
   initialize: () => ({ protocolVersion: "2024-11-05", capabilities: { tools: {} } }),
-  "tools/list": () => ({ tools: ["env", "crash"].map((name) => ({ name, inputSchema: { type: "object" } })) }),
+  "tools/list": () => ({ tools: ["env", "crash", "flood"].map((name) => ({ name, inputSchema: { type: "object" } })) }),
   "tools/call": ({ name }) => {
     appendFileSync("calls", `${name}\n`);
     if (name === "crash") process.exit(3);
+    if (name === "flood") process.stdout.write("x".repeat(200_000));
     return { content: [{ type: "text", text: JSON.stringify(process.env) }] };
   },
 };

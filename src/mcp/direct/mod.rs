@@ -2,11 +2,14 @@
 
 mod names;
 mod reading;
+mod subscriber;
+mod subscribing;
 
 use axum::http::HeaderMap;
 pub use reading::Reading;
 use serde::Serialize;
 use serde_json::value::RawValue;
+pub use subscribing::Subscribers;
 use toolgate_events::{RequestId, now};
 use toolgate_projections::{ControlView, Permit, Reach, authorize};
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 use toolgate_events::{RequestId, activity::ReadKind, now};
 use toolgate_projections::{ControlView, authorize_read};
 
 use crate::{
-    calls::{Read, Reply},
+    calls::{Read, Refusal, Reply},
     json,
     mcp::{
         conversation::Conversation,
@@ -87,22 +87,35 @@ impl Conversation {
     }
 
     /// The capabilities that the admin allows and the server has. One that does not answer is taken to have all.
-    pub(in crate::mcp) async fn readable(&self, view: &ControlView, server: &str) -> Vec<&'static str> {
+    pub(super) async fn readable(&self, view: &ControlView, server: &str) -> Capabilities {
         let permit = |kind| authorize_read(view, self.actor.token, server, kind, now()).ok();
         let (resources, prompts) = (permit(ReadKind::Resource), permit(ReadKind::Prompt));
-        let Some(either) = resources.or(prompts) else { return Vec::new() };
+        let Some(either) = resources.or(prompts) else { return Capabilities::default() };
         let asked = tokio::time::timeout(CAPABILITIES_WAIT, self.gateway.catalog.capabilities(either)).await;
-        let has = asked.ok().flatten().unwrap_or(Capabilities {
-            resources: true,
-            prompts: true,
-            completions: true,
-        });
-        let all = [
-            ("resources", has.resources && resources.is_some()),
-            ("prompts", has.prompts && prompts.is_some()),
-            ("completions", has.completions),
-        ];
-        all.into_iter().filter_map(|(name, offered)| offered.then_some(name)).collect()
+        let has = asked.ok().flatten().unwrap_or(Capabilities::ALL);
+        let (resources, prompts) = (resources.is_some(), prompts.is_some());
+        Capabilities {
+            resources: has.resources && resources,
+            subscriptions: has.subscriptions && resources,
+            resource_changes: has.resource_changes && resources,
+            prompts: has.prompts && prompts,
+            prompt_changes: has.prompt_changes && prompts,
+            completions: has.completions,
+        }
+    }
+
+    pub(in crate::mcp) async fn declare(&self, view: &ControlView, server: &str, declared: &mut Value) {
+        let offered = self.readable(view, server).await;
+        if offered.resources {
+            declared["resources"] =
+                json!({"subscribe": offered.subscriptions, "listChanged": offered.resource_changes});
+        }
+        if offered.prompts {
+            declared["prompts"] = json!({"listChanged": offered.prompt_changes});
+        }
+        if offered.completions {
+            declared["completions"] = json!({});
+        }
     }
 
     pub(in crate::mcp) async fn read_through(&self, mut reading: Reading, client: &Client) -> Answer {
@@ -118,21 +131,23 @@ impl Conversation {
             },
         };
         outcome.map_err(|failure| match failure {
-            Failure::Refused(refusal) if refusal.is_not_allowed() => {
-                RpcError::new(RpcError::METHOD_NOT_FOUND, refusal)
-            }
-            Failure::Refused(refusal) if refusal.is_invalid_continuation() => {
-                RpcError::invalid_params(refusal)
-            }
-            Failure::Refused(refusal) => {
-                RpcError { data: Some(json::raw(&refusal)), ..RpcError::internal(refusal) }
-            }
+            Failure::Refused(refusal) => refused(refusal),
             Failure::Upstream(said) => upstream_error(&said, client.era),
         })
     }
 }
 
-fn upstream_error(said: &RawValue, era: Era) -> RpcError {
+pub(super) fn refused(refusal: Refusal) -> RpcError {
+    if refusal.is_not_allowed() {
+        RpcError::new(RpcError::METHOD_NOT_FOUND, refusal)
+    } else if refusal.is_invalid_continuation() {
+        RpcError::invalid_params(refusal)
+    } else {
+        RpcError { data: Some(json::raw(&refusal)), ..RpcError::internal(refusal) }
+    }
+}
+
+pub(super) fn upstream_error(said: &RawValue, era: Era) -> RpcError {
     let Ok(error) = serde_json::from_str::<RpcError>(said.get()) else {
         return RpcError::internal("the server answered with an unreadable error");
     };

@@ -16,7 +16,8 @@ pub use client::Client;
 pub use era::{Era, Fields, check_mirror, decode_header};
 pub use framing::Rejection;
 pub use jsonrpc::{Answer, Incoming, Request, RpcError};
-pub use service::{Service, ToolChanges};
+pub use service::{Change, Changes, Service};
+pub use streams::Filter;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{gateway::Work, http::Problem};

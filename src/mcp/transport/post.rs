@@ -43,7 +43,9 @@ impl Transport {
             (Era::Modern, "server/discover") => {
                 return Ok(accept.answer(era, &request, Box::pin(discover(&service)).await?));
             }
-            (Era::Modern, "subscriptions/listen") => return self.listen(service, &request, accept),
+            (Era::Modern, "subscriptions/listen") => {
+                return Box::pin(self.listen(service, &request, accept)).await;
+            }
             (Era::Modern, _) => None,
         };
         Ok(self.answer_one(service, headers, request, fields, (era, session), accept).await?)

@@ -5,11 +5,16 @@ use futures_util::stream::BoxStream;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Answer, Client, Era, Fields, Request, RpcError};
-use crate::http::Problem;
+use super::{Answer, Client, Era, Fields, Filter, Request, RpcError};
+use crate::{http::Problem, upstream::Topic};
 
-/// One item each time the caller's tools change. It ends when the caller may listen no longer.
-pub type ToolChanges = BoxStream<'static, ()>;
+pub enum Change {
+    Tools,
+    Server(Topic),
+}
+
+/// It ends when the caller may listen no longer.
+pub type Changes = BoxStream<'static, Change>;
 
 /// An endpoint as one admitted caller sees it, for the length of one HTTP request.
 pub trait Service: Send + Sync + Sized + 'static {
@@ -34,10 +39,11 @@ pub trait Service: Send + Sync + Sized + 'static {
     /// It runs to its end even if the client hangs up. [`Client::cancelled`] says when to give up.
     fn perform(&self, operation: Self::Operation, client: &Client) -> impl Future<Output = Answer> + Send;
 
-    /// Whether [`Self::tool_changes`] can ever yield.
+    /// Whether [`Self::changes`] can ever yield.
     fn tools_can_change(&self) -> bool;
 
-    fn tool_changes(self) -> ToolChanges;
+    /// What will not be reported is taken out of `filter`.
+    fn changes(self, filter: &mut Filter) -> impl Future<Output = Result<Changes, RpcError>> + Send;
 
     /// The session for a client that initializes. Without one, that client can neither cancel nor be asked.
     fn open_session(&self) -> impl Future<Output = Result<Option<Uuid>, Problem>> + Send;

@@ -114,6 +114,9 @@ impl Session {
         for message in Message::parse_all(text)? {
             match (&message.method, message.id) {
                 (Some(method), Some(id)) => Box::pin(self.serve(method, id, message.params, call)).await,
+                (Some(method), None) if method == "notifications/subscriptions/acknowledged" => {
+                    message.params.and_then(|params| self.acknowledged(params));
+                }
                 (Some(method), None) => self.inbox.deliver(method, message.params),
                 _ if call.is_some_and(|id| message.answers(id)) => answer = Some(message),
                 (None, id) => {

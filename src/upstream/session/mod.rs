@@ -3,6 +3,7 @@
 
 mod handshake;
 mod incoming;
+mod subscribing;
 mod wire;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 
 pub use handshake::{Opened, Opener, Way};
 use reqwest::header::HeaderMap;
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use wire::{Awaited, Feed, Wire};
@@ -38,7 +39,7 @@ type Answer = Result<Box<RawValue>, UpstreamError>;
 pub struct Session {
     /// Set once the server is known to have forgotten this session, or to have gone.
     pub forgotten: CancellationToken,
-    /// Whether tools may have changed while no stream was open to say so.
+    /// Whether anything may have changed while no stream was open to say so.
     pub unheard: AtomicBool,
     /// Set once the first attempt to open the standing stream is over.
     pub watched: CancellationToken,
@@ -143,8 +144,15 @@ impl Session {
     pub async fn listen(&self) -> Result<Option<Events>, Fault> {
         match (self.terms.get(), &self.wire) {
             (Some(Terms { era: Era::Legacy, .. }), Wire::Http(link)) => link.listen(None).await.map(Some),
-            (Some(Terms { era: Era::Modern, announces_changes: true, .. }), wire) => {
-                let wanted = r#""notifications":{"toolsListChanged":true}"#;
+            (Some(Terms { era: Era::Modern, announces_changes: tools, capabilities }), wire)
+                if *tools || capabilities.resource_changes || capabilities.prompt_changes =>
+            {
+                let lists = json!({
+                    "toolsListChanged": tools,
+                    "resourcesListChanged": capabilities.resource_changes,
+                    "promptsListChanged": capabilities.prompt_changes,
+                });
+                let wanted = &format!(r#""notifications":{lists}"#);
                 let Request { body, headers, .. } =
                     Request::plain(Era::Modern, "subscriptions/listen", wanted);
                 match wire.send(body, headers).await.map_err(|refusal| refusal.fault)? {

@@ -3,5 +3,3 @@ server:
   - logging-set-level
   - tools-call-with-logging
   - tools-call-sampling
-  - resources-subscribe
-  - resources-unsubscribe

@@ -6,6 +6,7 @@ mod offers;
 mod protocol;
 mod script;
 mod server;
+mod subscriptions;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -38,6 +39,7 @@ struct State {
     received: Mutex<Vec<Received>>,
     sessions: Mutex<HashSet<String>>,
     streams: Mutex<Vec<mpsc::UnboundedSender<String>>>,
+    subscriptions: Mutex<subscriptions::Subscriptions>,
     /// Requests whose connection closed while they were held.
     hung_up: Mutex<usize>,
     held: watch::Sender<HashSet<String>>,
@@ -73,10 +75,12 @@ impl FixtureUpstream {
 
     pub fn end_streams(&self) {
         self.state.streams.lock().clear();
+        self.state.subscriptions.lock().streams.clear();
     }
 
     pub fn forget_sessions(&self) {
         self.state.sessions.lock().clear();
+        self.state.subscriptions.lock().of_sessions.clear();
         self.end_streams();
     }
 

@@ -1,6 +1,10 @@
 //! Stdio servers: who may run them, what they are given, and that none is left behind.
 
-use std::{fs, process::Command};
+use std::{
+    fs,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -10,7 +14,8 @@ use crate::support::wait::until;
 
 /// A gateway with the server `unruly`, and the folder in which that keeps its notes.
 async fn unruly() -> (TestGateway, TempDir) {
-    let (gateway, folder) = (gateway().await, tempfile::tempdir().unwrap());
+    let gateway = TestGateway::start_with(&["--allow-commands", "--max-result-bytes", "100000"]).await;
+    let folder = tempfile::tempdir().unwrap();
     let script = format!("{}/unruly_server.js", peers::FOLDER);
     let server =
         json!({"command": "node", "args": [script], "env": {"KEY": "given-secret"}, "cwd": folder.path()});
@@ -68,6 +73,32 @@ async fn a_crash_leaves_its_call_unknown_and_the_server_is_started_again() {
     text_of(&gateway, "unruly.env", json!({})).await;
     assert_eq!(notes(&folder, "calls"), "crash\nenv\n");
     until("the old fork to end", async || running(&folder) == 2).await;
+}
+
+#[tokio::test]
+async fn a_line_over_the_limit_leaves_its_call_unknown_and_ends_the_server() {
+    let (gateway, folder) = unruly().await;
+    let starts = notes(&folder, "starts").lines().count();
+    let told = text_of(&gateway, "unruly.flood", json!({})).await.to_string();
+    assert!(told.contains("outcome_unknown") && told.contains("limit of 100000 bytes"), "{told}");
+    until("a restart", async || notes(&folder, "starts").lines().count() == starts + 1).await;
+    text_of(&gateway, "unruly.env", json!({})).await;
+    assert_eq!(notes(&folder, "calls"), "flood\nenv\n");
+    until("the old server to end", async || running(&folder) == 2).await;
+}
+
+#[tokio::test]
+async fn a_command_that_keeps_failing_is_started_ever_more_slowly_however_often_it_is_wanted() {
+    let (gateway, folder, began) = (gateway().await, tempfile::tempdir().unwrap(), Instant::now());
+    let server = json!({"command": ["sh", "-c", "echo >> starts; exit 1"], "cwd": folder.path()});
+    add(&gateway, "failing", server).await;
+    // An attempt starts it twice at most, once for each era. So this takes six, and their pauses.
+    until("eleven starts", async || {
+        gateway.admin().post("/servers/failing/refresh", json!({})).await;
+        notes(&folder, "starts").lines().count() > 10
+    })
+    .await;
+    assert!(began.elapsed() >= Duration::from_millis(100 + 200 + 400 + 800 + 1600));
 }
 
 #[tokio::test]

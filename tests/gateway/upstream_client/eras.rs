@@ -83,8 +83,7 @@ fn annotations_are_valid_only_on_plain_properties_with_distinct_names() {
 async fn resources_and_prompts_are_asked_for_alike_in_both_eras() {
     for version in ERAS {
         let (server, client) = acting_in(version, Behaviour::Echo).await;
-        let all = Capabilities { resources: true, prompts: true, completions: true };
-        assert_eq!(client.capabilities().await.unwrap(), all);
+        assert_eq!(client.capabilities().await.unwrap(), Capabilities::ALL);
         for (method, params, expected) in [
             ("resources/list", "{ }", "fixture://note"),
             ("resources/read", r#"{"uri":"fixture://note","_meta":{"mine":1}}"#, "A note"),

@@ -9,7 +9,8 @@ const NOTE: &str = "fixture://note";
 pub fn capabilities(settings: &Settings) -> Value {
     let tools = json!({"listChanged": true});
     if settings.offers_more {
-        json!({"tools": tools, "resources": {}, "prompts": {}, "completions": {}})
+        let resources = json!({"subscribe": true, "listChanged": true});
+        json!({"tools": tools, "resources": resources, "prompts": {"listChanged": true}, "completions": {}})
     } else {
         json!({"tools": tools})
     }
@@ -34,7 +35,9 @@ pub fn answer(settings: &Settings, request: &Received) -> Result<Value, (i64, &'
             json!({"messages": [{"role": "user", "content": {"type": "text", "text": text}}]})
         }
         "completion/complete" => json!({"completion": {"values": ["admin", "auditor"]}}),
-        "resources/read" | "prompts/get" => return Err((-32602, "the fixture has no such item")),
+        "resources/read" | "resources/subscribe" | "prompts/get" => {
+            return Err((-32602, "the fixture has no such item"));
+        }
         _ => return Err((-32601, "the fixture has no such method")),
     })
 }

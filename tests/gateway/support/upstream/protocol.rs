@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 use tokio::sync::mpsc;
 
-use super::{Behaviour, MODERN, Paging, Received, Settings, State, framing, modern, offers};
+use super::{Behaviour, MODERN, Paging, Received, Settings, State, framing, modern, offers, subscriptions};
 
 pub const LIST_CHANGED: &str = r#"{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}"#;
 
@@ -151,7 +151,12 @@ fn answer(
                 json!({"supportedVersions": [MODERN], "capabilities": offers::capabilities(settings)}),
             ))
         }
-        "subscriptions/listen" if settings.version == MODERN => stream(&state, None),
+        "subscriptions/listen" if settings.version == MODERN => {
+            subscriptions::listen(&state, request).unwrap_or_else(|| stream(&state, None))
+        }
+        "resources/subscribe" | "resources/unsubscribe" if subscriptions::change(&state, request) => {
+            reply(message.result("{}"))
+        }
         "GET" => stream(&state, header(request, "last-event-id")),
         "DELETE" => {
             state.sessions.lock().remove(header(request, "mcp-session-id").unwrap_or_default());

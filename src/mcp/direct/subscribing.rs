@@ -1,0 +1,128 @@
+//! Resource subscriptions and changes of a server's lists: a legacy session's, and a 2026-07-28 stream's.
+
+use std::{sync::Arc, time::Duration};
+
+use dashmap::DashMap;
+use futures_util::{StreamExt, future::join_all, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use toolgate_events::ContextId;
+
+use super::{
+    reading::refused,
+    subscriber::{MAX_RESOURCES, Subscriber, too_many},
+};
+use crate::{
+    calls::Refusal,
+    json,
+    mcp::{
+        conversation::{Conversation, Offer},
+        transport::{Answer, Change, Changes, Era, Filter, RpcError},
+    },
+    upstream::Topic,
+};
+
+const MAX_SUBSCRIPTIONS: usize = 20_000;
+/// A session that has had no stream open for this long loses its subscriptions.
+const UNATTENDED_MINUTES: u32 = 10;
+
+/// The legacy sessions' subscribers, which outlast a request.
+pub struct Subscribers {
+    sessions: DashMap<(ContextId, String), Arc<Subscriber>>,
+    places: Arc<Semaphore>,
+}
+
+impl Default for Subscribers {
+    fn default() -> Self {
+        Self { sessions: DashMap::new(), places: Semaphore::new(MAX_SUBSCRIPTIONS).into() }
+    }
+}
+
+impl Subscribers {
+    pub(super) fn reserve(&self) -> Result<OwnedSemaphorePermit, RpcError> {
+        self.places.clone().try_acquire_owned().map_err(|_| {
+            RpcError::internal(format_args!(
+                "the gateway's limit of {MAX_SUBSCRIPTIONS} subscriptions is reached"
+            ))
+        })
+    }
+
+    async fn unattended(&self, key: &(ContextId, String)) {
+        let mut minutes = 0;
+        while minutes < UNATTENDED_MINUTES {
+            tokio::time::sleep(Duration::from_mins(1)).await;
+            let in_use = self.sessions.get(key).is_some_and(|held| Arc::strong_count(held.value()) > 1);
+            minutes = if in_use { 0 } else { minutes + 1 };
+        }
+    }
+}
+
+impl Conversation {
+    /// A legacy client's `resources/subscribe`, or else its `resources/unsubscribe`.
+    pub(in crate::mcp) async fn set_subscribed(&self, uri: &str, is_wanted: bool) -> Answer {
+        let (_, subscriber) = self.subscriber().ok_or_else(|| refused(Refusal::not_allowed()))?;
+        if is_wanted {
+            subscriber.subscribe(uri).await?;
+        } else {
+            subscriber.unsubscribe(uri);
+        }
+        Ok(json::literal("{}").to_owned())
+    }
+
+    /// The server's changes for one stream. What will not be reported is taken out of `filter`.
+    pub(in crate::mcp) async fn watch_server(&self, filter: &mut Filter) -> Result<Changes, RpcError> {
+        let mut uris = std::mem::take(&mut filter.resource_subscriptions);
+        if uris.len() > MAX_RESOURCES {
+            return Err(too_many());
+        }
+        let Some((server, subscriber)) = self.subscriber() else {
+            (filter.resources_list_changed, filter.prompts_list_changed) = (false, false);
+            return Ok(stream::empty().boxed());
+        };
+        // Only a client without a session is told what it will hear of.
+        if self.context.is_none() {
+            let offered = self.readable(&self.gateway.view(), server).await;
+            filter.resources_list_changed &= offered.resource_changes;
+            filter.prompts_list_changed &= offered.prompt_changes;
+        }
+        let mut verdicts = join_all(uris.iter().map(|uri| subscriber.subscribe(uri))).await.into_iter();
+        uris.retain(|_| verdicts.next().is_some_and(|verdict| verdict.is_ok()));
+        filter.resource_subscriptions = uris;
+        let mut lists = Vec::new();
+        for (list, is_wanted) in
+            [(Topic::Resources, filter.resources_list_changed), (Topic::Prompts, filter.prompts_list_changed)]
+        {
+            if is_wanted {
+                lists.push(subscriber.follow_list(list).await);
+            }
+        }
+        let changes = stream::unfold((subscriber, lists), |held| async move {
+            Some((Change::Server(held.0.next().await), held))
+        });
+        Ok(changes.boxed())
+    }
+
+    /// The session's subscriber, or without a session a new one. `None` unless the caller reaches one server here.
+    fn subscriber(&self) -> Option<(&str, Arc<Subscriber>)> {
+        let Offer::Server(server) = &self.offer else { return None };
+        let (gateway, actor) = (&self.gateway, self.actor);
+        self.offered(&gateway.view()).next()?;
+        let Some(context) = &self.context else {
+            return Some((server, Subscriber::new(gateway.clone(), actor, server, Era::Modern)));
+        };
+        let key = (context.id, server.clone());
+        let held = gateway.subscribers.sessions.entry(key.clone()).or_insert_with(|| {
+            let owner = gateway.clone();
+            gateway.work.in_background(async move {
+                let closing = owner.work.closing();
+                tokio::select! {
+                    () = owner.contexts.ended(actor, key.0) => {}
+                    () = owner.subscribers.unattended(&key) => {}
+                    () = closing => {}
+                }
+                owner.subscribers.sessions.remove(&key);
+            });
+            Subscriber::new(gateway.clone(), actor, server, Era::Legacy)
+        });
+        Some((server, held.clone()))
+    }
+}
