@@ -4,17 +4,19 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    CorrelationId, Digest, ProjectName, RequestId, Revision, ServerName, ToolName, payload::payload,
+    Actor, ApprovalId, CorrelationId, Digest, ProjectName, RequestId, Revision, RuleName, ServerName,
+    Timestamp, ToolName, payload::payload,
 };
 
 payload! {
-    /// The caller is the actor of every event but `call.finished`.
+    /// The caller is the actor of every event but `call.finished` and `approval.decided`.
     ActivityEvent in Activity {
         "call.started" => CallStarted,
         "call.finished" => CallFinished,
         "call.denied" => CallDenied,
         "read.started" => ReadStarted,
         "read.denied" => ReadDenied,
+        "approval.decided" => ApprovalDecided,
     }
 }
 
@@ -35,6 +37,12 @@ pub struct CallStarted {
     /// The call that asked for the input which this one carries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub continues: Option<RequestId>,
+    /// The rules on calls that applied, all of which it satisfied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<RuleName>,
+    /// The approval that it used up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalId>,
 }
 
 /// A read of a resource or a prompt passed every check. Which one it was is the caller's text, and is left out.
@@ -102,6 +110,27 @@ pub struct CallDenied {
     pub project: Option<ProjectName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<CorrelationId>,
+    /// The rate limit or argument rule that refused it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<RuleName>,
+    /// The approval that it waits for, or that was rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalId>,
+}
+
+/// The actor approved or rejected a call. Like `call.started`, it is stored before it takes effect.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ApprovalDecided {
+    pub approval: ApprovalId,
+    pub granted: bool,
+    pub caller: Actor,
+    pub server: ServerName,
+    pub tool: ToolName,
+    pub definition: Digest,
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+    /// The rules that gave the actor the right to decide.
+    pub revision: Revision,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
@@ -169,4 +198,14 @@ pub enum Denial {
     InvalidArguments,
     /// An answer came with a state that was altered, has expired, or belongs to another call.
     InvalidContinuation,
+    RateLimited,
+    /// An argument rule gave `false`.
+    RuleViolated,
+    /// An argument rule gave no verdict.
+    RuleFailed,
+    ApprovalRequired,
+    ApprovalRejected,
+    /// The member has as many pending approvals as one may.
+    TooManyApprovals,
+    DuplicateCall,
 }

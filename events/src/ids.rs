@@ -49,6 +49,8 @@ ids! {
     RequestId = now_v7;
     /// One conversation. It is bound to a token, and is no credential by itself.
     ContextId = new_v4;
+    /// One call's request for approval.
+    ApprovalId = now_v7;
     /// A value in the vault.
     SecretId = now_v7;
 }

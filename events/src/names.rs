@@ -63,6 +63,9 @@ names! {
     /// A project's name.
     ProjectName if is_slug
         else "a project name is 1 to 48 characters from a-z, 0-9, _ and -, and starts with a letter or digit";
+    /// The name of a rule on calls, which is its id.
+    RuleName if is_slug
+        else "a rule name is 1 to 48 characters from a-z, 0-9, _ and -, and starts with a letter or digit";
     /// A tool's name, as its server spells it.
     ToolName if is_tool_name
         else "a tool name is 1 to 256 bytes, with no control characters";

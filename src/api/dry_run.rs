@@ -52,9 +52,10 @@ pub enum Outcome<T> {
 
 #[derive(Serialize, ToSchema)]
 pub struct Preview {
-    /// To a server's settings.
+    /// To a server's settings, or to a rule.
     changes: Vec<Change>,
-    would_deny: WouldDeny,
+    /// Null for a rule on calls, which past calls are not tried against.
+    would_deny: Option<WouldDeny>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -153,12 +154,26 @@ impl Mode {
         let after = run(command()).await?;
         let (old, new) =
             (fields(&rehearsal, &before, server).await?, fields(&rehearsal, &after, server).await?);
-        let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-        let changes = names.into_iter().filter_map(|name| change(name, old.get(name), new.get(name)));
-        let changes = changes.collect();
         let would_deny = would_deny(&admin.gateway.log, (&before, &after), self.days.unwrap_or(7)).await?;
-        Ok(Outcome::Rehearsed(Preview { changes, would_deny }))
+        Ok(Outcome::Rehearsed(Preview { changes: changes(&old, &new), would_deny: Some(would_deny) }))
     }
+}
+
+impl Preview {
+    /// For settings that hold no secret.
+    pub fn between(old: &Value, new: &Value) -> Self {
+        let [old, new] = [old, new].map(|settings| {
+            let mut fields = BTreeMap::new();
+            flatten("", settings, false, &mut fields);
+            fields
+        });
+        Self { changes: changes(&old, &new), would_deny: None }
+    }
+}
+
+fn changes(old: &BTreeMap<String, Field>, new: &BTreeMap<String, Field>) -> Vec<Change> {
+    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    names.into_iter().filter_map(|name| change(name, old.get(name), new.get(name))).collect()
 }
 
 fn change(name: &str, old: Option<&Field>, new: Option<&Field>) -> Option<Change> {

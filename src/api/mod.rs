@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod activity;
+mod approvals;
 mod audit;
 mod dry_run;
 mod events;
@@ -11,6 +12,7 @@ mod members;
 mod metrics;
 mod projects;
 mod reply;
+mod rules;
 mod servers;
 mod settings;
 mod tokens;
@@ -58,6 +60,8 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         tools::routes,
         accounts::routes,
         tokens::routes,
+        rules::routes,
+        approvals::routes,
         activity::routes,
         access::routes,
         audit::routes,

@@ -55,7 +55,7 @@ impl<'a> Decision<'a> {
                 Request::Read(read.server.as_ref(), read.kind),
                 Err(read.reason),
             ),
-            ActivityEvent::CallFinished(_) => return None,
+            ActivityEvent::CallFinished(_) | ActivityEvent::ApprovalDecided(_) => return None,
         };
         Some(Self { request_id, revision, event, request, verdict })
     }

@@ -1,4 +1,4 @@
-//! The one path of a tool call: authorize, check the selection, validate, record, send once, record the outcome.
+//! The one path of a tool call: authorize, check the selection, validate, apply the rules, record, send once.
 
 mod continuation;
 mod read;
@@ -15,12 +15,20 @@ use serde_json::value::RawValue;
 use toolgate_events::{
     Actor, CorrelationId, Event, ProjectName, RequestId, Timestamp,
     activity::{CallDenied, CallStarted, Denial},
-    control::TokenKind,
+    control::{ApprovalTerms, TokenKind},
     now,
 };
-use toolgate_projections::{Caller, Context, ControlView, Permit, Selection, authorize, control::Server};
+use toolgate_projections::{
+    Caller, Context, ControlView, Permit, Selection, authorize,
+    control::{Server, strictest},
+};
 
-use crate::{gateway::Gateway, telemetry::Subject, upstream::CallOptions};
+use crate::{
+    gateway::Gateway,
+    rules::{Admission, Candidate, Stop},
+    telemetry::Subject,
+    upstream::CallOptions,
+};
 
 /// Something that a caller wants of an upstream. It takes one request, and one more for each demand for input.
 pub trait Errand: Sync {
@@ -53,6 +61,9 @@ pub struct Call<'a> {
     pub action: &'a str,
     pub found: Found<'a>,
     pub arguments: &'a RawValue,
+    pub idempotency_key: Option<&'a str>,
+    /// An approval that the call needs whatever the rules say.
+    pub approval: Option<ApprovalTerms>,
 }
 
 /// How the caller came by the action.
@@ -77,7 +88,10 @@ impl Errand for Call<'_> {
         let valid = gateway.catalog.schemas.check(permit.definition(), self.arguments);
         valid.map_err(|fault| refuse(Denial::InvalidArguments, Refusal::invalid_arguments(fault)))?;
 
-        let target = (self.action, permit.since());
+        let (rules, idempotency_key) = (view.rules_on(self.actor, permit), self.idempotency_key);
+        let approval = strictest(rules.iter().filter_map(|rule| rule.approval()).chain(self.approval));
+        let target =
+            (self.action, permit.since(), approval.map(|terms| terms.second_person), idempotency_key);
         let binding = Binding { log: &gateway.log, actor: self.actor, target, arguments: self.arguments };
         let invalid = || refuse(Denial::InvalidContinuation, Refusal::invalid_continuation());
         let earlier =
@@ -87,6 +101,25 @@ impl Errand for Call<'_> {
         if let (Found::BySearch(Some(context)), Some(selection)) = (self.found, selection) {
             gateway.contexts.keep_selected(self.actor, context.id, selection, permit).await;
         }
+        let continues = earlier.as_ref().map(|earlier| earlier.request_id);
+        let admission = if rules.is_empty() && approval.is_none() && idempotency_key.is_none() {
+            Admission::default()
+        } else {
+            let (actor, arguments, rules) = (self.actor, self.arguments, &rules[..]);
+            let call = Candidate {
+                gateway,
+                request_id,
+                actor,
+                permit,
+                arguments,
+                rules,
+                approval,
+                idempotency_key,
+                continues,
+            };
+            // Boxed, so that a call with no rule does not carry the room for this.
+            Box::pin(gateway.rules.admit(&call)).await.map_err(|stop| self.stop(request_id, &view, stop))?
+        };
         tracing::debug!(%request_id, action = permit.action(), "call");
         let started = CallStarted {
             request_id,
@@ -96,7 +129,9 @@ impl Errand for Call<'_> {
             revision: view.revision,
             project: permit.project().cloned(),
             session: self.session.cloned(),
-            continues: earlier.as_ref().map(|earlier| earlier.request_id),
+            continues,
+            rules: rules.iter().map(|rule| rule.set.rule.clone()).collect(),
+            approval: admission.approval,
         };
         let subject = Subject {
             request_id,
@@ -107,7 +142,11 @@ impl Errand for Call<'_> {
         let watch = gateway.telemetry.watch(subject, options.trace_parent);
         let options = CallOptions { trace_parent: watch.trace_parent(), request_state, ..options };
         let send = async { Ok(gateway.catalog.route(permit).await?.call(self.arguments, options).await) };
-        record::around(&binding, request_id, (started.into(), time), watch, send).await
+        let reply = record::around(&binding, request_id, (started.into(), time), watch, send).await;
+        if reply.as_ref().is_err_and(Refusal::is_not_sent) {
+            Box::pin(gateway.rules.not_sent(admission)).await;
+        }
+        reply
     }
 
     fn is_still_allowed(&self) -> bool {
@@ -118,6 +157,17 @@ impl Errand for Call<'_> {
 impl Call<'_> {
     /// Records a refusal, with as much of the action's name as the rules know.
     pub fn deny(&self, request_id: RequestId, view: &ControlView, reason: Denial) {
+        self.record_denial(request_id, view, reason, None);
+    }
+
+    fn stop(&self, request_id: RequestId, view: &ControlView, stop: Stop) -> Refusal {
+        if let Some(reason) = stop.reason {
+            self.record_denial(request_id, view, reason, Some(&stop));
+        }
+        *stop.refusal
+    }
+
+    fn record_denial(&self, request_id: RequestId, view: &ControlView, reason: Denial, stop: Option<&Stop>) {
         let (server, tool) = self.action.split_once('.').unwrap_or_default();
         let server = view.servers.get(server);
         let denied = CallDenied {
@@ -128,6 +178,8 @@ impl Call<'_> {
             tool: server.and_then(|server| server.known_name(tool)).cloned(),
             project: project_of(view, self.actor, server),
             session: self.session.cloned(),
+            rule: stop.and_then(|stop| stop.rule.clone()),
+            approval: stop.and_then(|stop| stop.approval),
         };
         self.gateway.telemetry.denied(denied.server.as_ref());
         self.gateway.log.emit(&Event::new(Some(self.actor), denied));

@@ -6,6 +6,7 @@ use toolgate_events::activity::{Denial, Outcome};
 
 use crate::upstream::UpstreamError;
 
+const NOT_SENT: &str = "not_sent";
 const NOT_ALLOWED: &str = "not_allowed";
 const INVALID_CONTINUATION: &str = "invalid_continuation";
 
@@ -17,6 +18,10 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub fn new(error: &'static str, message: String) -> Self {
+        Self { error, message }
+    }
+
     /// The same words whatever the cause, so that they do not reveal what exists.
     pub fn search_required() -> Self {
         let message = "This action is not selected in this conversation, or it has changed or is unavailable. \
@@ -39,7 +44,11 @@ impl Refusal {
     }
 
     pub fn not_sent(why: impl std::fmt::Display) -> Self {
-        Self { error: "not_sent", message: format!("Nothing was done: {why}. It is safe to try again.") }
+        Self { error: NOT_SENT, message: format!("Nothing was done: {why}. It is safe to try again.") }
+    }
+
+    pub fn is_not_sent(&self) -> bool {
+        self.error == NOT_SENT
     }
 
     pub fn context_required() -> Self {

@@ -4,6 +4,7 @@ mod access;
 mod accounts;
 mod activity;
 mod apply;
+mod approvals;
 mod audit;
 mod client;
 mod client_settings;
@@ -13,6 +14,7 @@ mod members;
 mod output;
 mod preview;
 mod projects;
+mod rules;
 mod servers;
 mod settings;
 mod tokens;
@@ -52,7 +54,7 @@ enum Command {
     Server(Rules<servers::Command>),
     /// Add the servers from an MCP client's settings
     Import(Single<import::Import>),
-    /// Make projects, memberships and servers match a TOML file
+    /// Make projects, memberships, servers and rules match a TOML file
     Apply(Single<apply::Apply>),
     /// Group members into projects
     Project(Rules<projects::Command>),
@@ -64,6 +66,10 @@ enum Command {
     Account(Group<accounts::Command>),
     /// Print a link that signs a browser in
     Login(Single<accounts::Login>),
+    /// Set rate limits, argument rules and approvals on calls
+    Rule(Group<rules::Command>),
+    /// Approve or reject the calls that wait for a person
+    Approval(Group<approvals::Command>),
     /// Show recent calls, newest first
     Activity(Single<activity::Filters>),
     /// Show who can call an action, or what a member can call, now or in the past
@@ -141,6 +147,8 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         }
         Command::Account(Group { command, target }) => command.run(&client(target)?).await,
         Command::Login(Single { command, target }) => command.run(&client(target)?).await,
+        Command::Rule(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Approval(Group { command, target }) => command.run(&client(target)?).await,
         Command::Activity(Single { command, target }) => command.run(&client(target)?).await,
         Command::Access(Single { command, target }) => command.run(&client(target)?).await,
         Command::Audit(Group { command, target }) => command.run(target, &data).await,

@@ -7,6 +7,7 @@ pub mod members;
 pub mod projects;
 mod rehearsal;
 pub mod retention;
+pub mod rules;
 pub mod servers;
 mod sign_in;
 pub mod tokens;

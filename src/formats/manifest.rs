@@ -9,7 +9,7 @@ use toml::{
     Spanned,
     de::{DeTable, DeValue, Deserializer},
 };
-use toolgate_events::{ProjectName, ServerName};
+use toolgate_events::{ProjectName, RuleName, ServerName};
 
 use super::{Variables, line_at, secrets};
 
@@ -20,6 +20,8 @@ pub struct Manifest {
     pub projects: BTreeMap<ProjectName, Project>,
     #[serde(default)]
     pub servers: BTreeMap<ServerName, Map<String, Value>>,
+    #[serde(default)]
+    pub rules: BTreeMap<RuleName, Map<String, Value>>,
     /// The line of each key and list item, by its dotted path.
     #[serde(skip)]
     lines: BTreeMap<String, usize>,
@@ -50,8 +52,8 @@ impl Manifest {
         let mut manifest = Self::deserialize(Deserializer::from(table.clone())).map_err(explain)?;
         manifest.index(text, "", &Spanned::new(table.span(), DeValue::Table(table.into_inner())));
         ensure!(
-            !manifest.projects.is_empty() || !manifest.servers.is_empty(),
-            "the file has no [projects.NAME] or [servers.NAME] table"
+            !manifest.projects.is_empty() || !manifest.servers.is_empty() || !manifest.rules.is_empty(),
+            "the file has no [projects.NAME], [servers.NAME] or [rules.NAME] table"
         );
         Ok(manifest)
     }

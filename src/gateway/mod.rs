@@ -14,7 +14,7 @@ pub use work::Work;
 
 use crate::{
     accounts::Accounts, catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, mcp::Subscribers,
-    timeline::Timeline,
+    rules::Rules, timeline::Timeline,
 };
 
 pub struct Gateway {
@@ -27,6 +27,7 @@ pub struct Gateway {
     pub index: Index,
     pub contexts: Arc<Contexts>,
     pub timeline: Arc<Timeline>,
+    pub rules: Arc<Rules>,
     /// One permit for each MCP request in flight.
     pub capacity: Arc<Semaphore>,
     pub feeds: crate::feed::Seats,
@@ -51,6 +52,7 @@ impl Gateway {
             public_url,
             contexts: Contexts::open(log.clone(), settings.limits, &work).await?,
             timeline: Timeline::open(log.clone(), data_dir, &work).await?,
+            rules: Rules::open(&log, &work).await?,
             index: Index::new(settings.search_model.clone()),
             catalog: Catalog::open(log.clone(), accounts.clone(), &settings, &work)?,
             accounts,

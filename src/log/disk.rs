@@ -63,9 +63,13 @@ impl Disk {
         .await
     }
 
-    /// Erasing rewrites and renames old blocks, so all of them are synced.
     pub async fn sync_vault(&self) -> Result<(), LogError> {
-        self.spawn(|files| sync_folder(&files.stream(VAULT).join("msgs"), 0)).await
+        self.sync_messages(VAULT).await
+    }
+
+    /// Erasing rewrites and renames old blocks, so all of them are synced.
+    pub async fn sync_messages(&self, name: &'static str) -> Result<(), LogError> {
+        self.spawn(move |files| sync_folder(&files.stream(name).join("msgs"), 0)).await
     }
 
     pub async fn sync_metadata(&self, name: &'static str) -> Result<(), LogError> {

@@ -157,6 +157,8 @@ impl Conversation {
             action,
             found,
             arguments,
+            idempotency_key: None,
+            approval: None,
         }
     }
 

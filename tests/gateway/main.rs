@@ -19,6 +19,7 @@ mod one_gateway;
 mod privacy;
 mod rebuild;
 mod replay;
+mod rules;
 mod sdk_clients;
 mod search_model;
 mod support;

@@ -16,7 +16,7 @@ const MARKER: &str = "private-marker";
 /// A correlation id is the one text of a caller's that is recorded.
 const RECORDED: &str = "public-marker";
 
-fn files_holding(path: &Path, text: &str) -> Vec<String> {
+pub fn files_holding(path: &Path, text: &str) -> Vec<String> {
     if path.is_dir() {
         return fs::read_dir(path)
             .unwrap()

@@ -2,12 +2,14 @@
 
 mod accounts;
 mod members;
+mod rules;
 mod scope;
 mod servers;
 mod tokens;
 
 pub use accounts::*;
 pub use members::*;
+pub use rules::*;
 pub use scope::{Scope, ScopeSchema};
 use serde::{Deserialize, Serialize};
 pub use servers::*;
@@ -41,6 +43,8 @@ payload! {
         "definitions.stored" => DefinitionsStored,
         "definitions.accepted" => DefinitionsAccepted,
         "catalog.listed" => CatalogListed,
+        "rule.set" => RuleSet,
+        "rule.removed" => RuleRemoved,
         "retention.set" => RetentionSet,
     }
 }

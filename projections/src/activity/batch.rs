@@ -92,6 +92,7 @@ impl<'a> Batch<'a> {
                     session: read.session.as_ref(),
                     state: State::Denied(read.reason),
                 },
+                ActivityEvent::ApprovalDecided(_) => continue,
                 ActivityEvent::CallFinished(ending) => {
                     match positions.get(&ending.request_id).map(|&position| &mut rows[position].state) {
                         Some(state @ State::Running) => *state = State::Finished(ending),

@@ -42,6 +42,8 @@ pub fn started(call: u64) -> CallStarted {
         project: None,
         session: None,
         continues: None,
+        rules: Vec::new(),
+        approval: None,
     }
 }
 
@@ -51,7 +53,17 @@ pub fn finished(call: u64, outcome: Outcome, cause: Option<Cause>, duration_ms: 
 
 pub fn denied(call: u64) -> CallDenied {
     let (request_id, reason) = (request(call), Denial::UnknownAction);
-    CallDenied { request_id, reason, revision: 7, server: None, tool: None, project: None, session: None }
+    CallDenied {
+        request_id,
+        reason,
+        revision: 7,
+        server: None,
+        tool: None,
+        project: None,
+        session: None,
+        rule: None,
+        approval: None,
+    }
 }
 
 pub fn viewer(permissions: &[Permission]) -> Member {
@@ -124,7 +136,9 @@ fn modelled(events: &[Recorded<ActivityEvent>]) -> Vec<(Timestamp, Status, Optio
             ActivityEvent::CallDenied(call) => {
                 _ = rows.entry(call.request_id).or_insert((event.time, Status::Denied, None))
             }
-            ActivityEvent::ReadStarted(_) | ActivityEvent::ReadDenied(_) => {
+            ActivityEvent::ReadStarted(_)
+            | ActivityEvent::ReadDenied(_)
+            | ActivityEvent::ApprovalDecided(_) => {
                 unreachable!("only calls are made up")
             }
             // Only an abandoned call has no duration.

@@ -60,6 +60,7 @@ impl ControlView {
                 }
                 released.extend(self.members.remove(&removed.member).map(|member| member.config.profile));
                 released.extend(self.revoke_tokens(|token| token.member == removed.member)?);
+                released.extend(self.remove_rules(|rule| rule.member == Some(removed.member)));
                 for name in keys_where(&self.servers, |server| server.is_personal()) {
                     let server = entry(&mut self.servers, &name)?;
                     released.extend(server.disconnect(removed.member, revision));
@@ -88,6 +89,7 @@ impl ControlView {
             ControlEvent::ServerRemoved(removed) => {
                 let server = self.servers.remove(&removed.server).ok_or_else(|| missing(&removed.server))?;
                 released.extend(secrets(&server.config));
+                released.extend(self.remove_rules(|rule| rule.server.as_ref() == Some(&removed.server)));
                 released.extend(Arc::unwrap_or_clone(server).restart_accounts(false));
             }
             ControlEvent::ServerRegistered(registered) => {
@@ -131,6 +133,10 @@ impl ControlView {
             ControlEvent::CatalogListed(listed) => {
                 let definitions = self.stored(&listed.definitions)?;
                 entry(&mut self.servers, &listed.server)?.list(definitions, revision);
+            }
+            ControlEvent::RuleSet(set) => released.extend(self.set_rule(set)),
+            ControlEvent::RuleRemoved(removed) => {
+                released = self.remove_rules(|set| set.rule == removed.rule)
             }
             ControlEvent::RetentionSet(retention) => self.retention_days = retention.days,
         }

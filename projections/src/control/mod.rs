@@ -4,6 +4,7 @@ mod account;
 mod definition;
 mod fold;
 mod listing;
+mod rule;
 mod server;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -13,9 +14,10 @@ pub use definition::Definition;
 pub use fold::{FoldError, secrets};
 use imbl::{HashMap, OrdMap};
 pub use listing::{Listing, Standing, Tool};
+pub use rule::{Rule, strictest};
 pub use server::Server;
 use toolgate_events::{
-    Actor, Digest, MemberId, ProjectName, Revision, ServerName, Timestamp, TokenId,
+    Actor, Digest, MemberId, ProjectName, Revision, RuleName, ServerName, Timestamp, TokenId,
     control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, TokenIssued},
 };
 
@@ -31,6 +33,7 @@ pub struct ControlView {
     /// Revoked tokens stay, so that a call made with one is recorded with its reason.
     pub tokens: OrdMap<TokenId, Arc<Token>>,
     pub servers: OrdMap<ServerName, Arc<Server>>,
+    pub rules: OrdMap<RuleName, Arc<Rule>>,
     /// Every definition that was ever stored.
     pub definitions: HashMap<Digest, Arc<Definition>>,
     token_ids: HashMap<Digest, TokenId>,
@@ -70,6 +73,7 @@ impl Default for ControlView {
             members: OrdMap::new(),
             tokens: OrdMap::new(),
             servers: OrdMap::new(),
+            rules: OrdMap::new(),
             definitions: HashMap::new(),
             token_ids: HashMap::new(),
         }

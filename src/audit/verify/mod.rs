@@ -1,5 +1,6 @@
 //! Checks an export with nothing but the public key, in one pass. Memory grows with the control stream only.
 
+mod call_rules;
 mod links;
 mod range;
 mod report;

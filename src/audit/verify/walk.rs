@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 use toolgate_events::{ActivityEvent, Event, Revision, Timestamp};
 
 use super::{
+    call_rules::CallRules,
     links::Links,
     range::RangeCheck,
     report::{Kind, Report},
@@ -29,6 +30,7 @@ pub struct Walk {
     control: Links,
     seals: Links,
     rules: Rules,
+    call_rules: CallRules,
     open: Option<RangeCheck>,
     previous: PerStream<Option<Range>>,
     /// The last revision that a seal has confirmed. `None` once one has contradicted the control stream.
@@ -53,6 +55,7 @@ impl Walk {
             control: Links::new(Source::Control, key),
             seals: Links::new(Source::Seals, key),
             rules: Rules::new(),
+            call_rules: CallRules::default(),
             open: None,
             previous: PerStream::default(),
             vouched: Some(0),
@@ -172,15 +175,16 @@ impl Walk {
         let Some(event) = open.accept(line) else { return };
         self.report.verified += 1;
         if line.stream == Source::Activity
-            && let Err((kind, detail)) = self.replay(event)
+            && let Err((kind, detail)) = self.replay(line.sequence, event)
         {
             self.report.note(kind, Source::Activity, line.sequence, detail);
         }
     }
 
-    fn replay(&mut self, event: &[u8]) -> Result<(), (Kind, String)> {
+    fn replay(&mut self, sequence: u64, event: &[u8]) -> Result<(), (Kind, String)> {
         let event =
             Event::<ActivityEvent>::decode(event).map_err(|error| (Kind::Unreadable, error.to_string()))?;
+        self.call_rules.observe(sequence, &event, &mut self.rules)?;
         let Some(decision @ Decision { request_id, revision, .. }) = Decision::of(&event) else {
             return Ok(());
         };
@@ -191,6 +195,7 @@ impl Walk {
         if let Some(discrepancy) = decision.discrepancy(view) {
             return Err(fault(Kind::Misjudged, &discrepancy));
         }
+        self.call_rules.check(&event, view).map_err(|(kind, why)| fault(kind, why))?;
         match replaced.filter(|&replaced| event.time - replaced > TAKING_EFFECT) {
             Some(replaced) => {
                 Err(fault(Kind::Superseded, &format!("those rules were replaced at {replaced}")))

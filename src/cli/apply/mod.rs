@@ -14,12 +14,12 @@ use crate::formats::{manifest::Manifest, read_text};
 
 #[derive(Args)]
 pub struct Apply {
-    /// A TOML file of [projects.NAME] and [servers.NAME] tables
+    /// A TOML file of [projects.NAME], [servers.NAME] and [rules.NAME] tables
     file: PathBuf,
     /// Show the difference, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Remove the servers, projects and memberships that the file does not mention
+    /// Remove the servers, projects, memberships and rules that the file does not mention
     #[arg(long)]
     prune: bool,
 }

@@ -1,5 +1,7 @@
 //! Checks a whole manifest against the gateway, and lists the requests that would make the two match.
 
+mod rules;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
@@ -37,8 +39,11 @@ pub struct Step {
 enum Stage {
     Removals,
     Projects,
+    ClosedServers,
+    Rules,
     Servers,
     Memberships,
+    RuleRemovals,
     /// Deleting a project changes its servers, whose revisions the earlier steps depend on.
     ProjectRemovals,
 }
@@ -60,6 +65,7 @@ impl Plan {
         let mut planner = Planner { client, manifest, prune, projects, steps, unmentioned, faults };
         planner.plan_projects().await?;
         planner.plan_servers().await?;
+        planner.plan_rules().await?;
         let faults: Vec<_> =
             planner.faults.iter().map(|Fault { line, message }| format!("line {line}: {message}")).collect();
         ensure!(faults.is_empty(), "{}", faults.join("\n"));

@@ -103,11 +103,18 @@ impl Nats {
         subject: &str,
         after: u64,
     ) -> Result<Option<Stored>, LogError> {
+        self.message(name, json!({"seq": after + 1, "next_by_subj": subject})).await
+    }
+
+    pub async fn last_message(&self, name: &str, subject: &str) -> Result<Option<Stored>, LogError> {
+        self.message(name, json!({"last_by_subj": subject})).await
+    }
+
+    async fn message(&self, name: &str, query: Value) -> Result<Option<Stored>, LogError> {
         #[derive(Deserialize)]
         struct Found {
             message: RawMessage,
         }
-        let query = json!({"seq": after + 1, "next_by_subj": subject});
         let found =
             self.api(&format!("STREAM.MSG.GET.{name}"), &query, &[ErrorCode::NO_MESSAGE_FOUND]).await?;
         let Some(Found { message }) = found else { return Ok(None) };

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use toolgate_events::{RequestId, activity::Denial};
 
-use super::Conversation;
+use super::{Conversation, given};
 use crate::{
-    calls::Found,
+    calls::{Call, Found},
     mcp::{
         protocol::{ToolCall, as_object, refusal_result},
         relay::{self, Continuation},
@@ -24,6 +24,7 @@ struct Arguments<'a> {
     #[serde(borrow)]
     arguments: Option<&'a RawValue>,
     context: Option<String>,
+    idempotency_key: Option<String>,
 }
 
 impl Conversation {
@@ -34,7 +35,7 @@ impl Conversation {
         request_id: RequestId,
         client: &Client,
     ) -> Answer {
-        let Arguments { name, arguments, context } = match request.arguments() {
+        let Arguments { name, arguments, context, idempotency_key } = match request.arguments() {
             Ok(arguments) => arguments,
             Err(refusal) => {
                 self.deny(request_id, &action_of(request), &self.gateway.view(), Denial::InvalidArguments);
@@ -43,6 +44,7 @@ impl Conversation {
         };
         let (context, arguments) = (self.context_named(context.as_deref()).await, as_object(arguments));
         let call = self.call(&name, Found::BySearch(context.as_deref()), &arguments);
+        let call = Call { idempotency_key: given(idempotency_key.as_deref()), ..call };
         relay::tool_answer(relay::carry(&call, request_id, continuation, client).await, client.era)
     }
 }

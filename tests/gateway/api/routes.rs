@@ -34,6 +34,15 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("GET /projects/{name}", [404, 200, 200]),
     ("PUT /projects/{name}/members/{id}", [403, 403, 200]),
     ("DELETE /projects/{name}/members/{id}", [403, 403, 200]),
+    ("PUT /rules/{name}", [403, 403, 200]),
+    ("GET /rules", [200, 200, 200]),
+    ("GET /rules/{name}", [404, 200, 200]),
+    ("DELETE /rules/{name}", [403, 403, 200]),
+    ("GET /approvals", [200, 200, 200]),
+    // There is none here. Who may see and decide a real one is tested with the approvals.
+    ("GET /approvals/{id}", [404, 404, 404]),
+    ("POST /approvals/{id}/approve", [404, 404, 404]),
+    ("POST /approvals/{id}/reject", [404, 404, 404]),
     ("GET /servers", [200, 200, 200]),
     ("POST /servers", [403, 403, 201]),
     ("GET /servers/{name}", [404, 200, 200]),
@@ -99,6 +108,7 @@ async fn every_route_answers_every_role_as_the_grid_says() {
         // A feed ends only if it is told when.
         let url = if path.starts_with("/events/") { url + "?until=2020-01-01T00:00:00Z" } else { url };
         let body = match route {
+            "PUT /rules/{name}" => json!({"approval": {}}),
             "PATCH /settings" => json!({"retention_days": 30}),
             "POST /projects" | "POST /members" | "PATCH /members/{id}" => json!({"name": "new"}),
             "POST /servers" => json!({"name": "new", "url": scene.upstream.url(), "projects": "all"}),

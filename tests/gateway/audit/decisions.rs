@@ -27,6 +27,8 @@ async fn calls_that_the_rules_do_not_bear_out_are_named() {
         tool: Some(call.tool.clone()),
         project: None,
         session: None,
+        rule: None,
+        approval: None,
     };
     let read = ReadStarted {
         request_id: call.request_id,

@@ -55,6 +55,16 @@ impl Streams {
         messages
     }
 
+    /// What is left in a stream whose messages can be erased.
+    pub async fn entries(&self, name: &str) -> Vec<StreamMessage> {
+        let stream = self.0.get_stream(name).await.unwrap();
+        let mut messages = Vec::new();
+        for sequence in 1..=stream.cached_info().state.last_sequence {
+            messages.extend(stream.get_raw_message(sequence).await.ok());
+        }
+        messages
+    }
+
     /// Every message must decode, and lie on its event's subject.
     pub async fn events<P: Payload>(&self) -> Vec<Recorded<P>> {
         let decode = |message: StreamMessage| {

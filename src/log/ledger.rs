@@ -1,0 +1,112 @@
+//! Short-lived, encrypted entries outside the event streams, appended so that only one gateway can win.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::{
+    Log, LogError,
+    keys::Keys,
+    nats::{Outgoing, Stored, report_foreign},
+    store::Store,
+};
+
+pub struct Ledger {
+    store: Store,
+    keys: Arc<Keys>,
+    stream: &'static str,
+    prefix: &'static str,
+}
+
+impl Log {
+    /// Creates the stream if it is missing, and reads none of it.
+    pub async fn ledger(
+        &self,
+        stream: &'static str,
+        prefix: &'static str,
+        kept: Duration,
+    ) -> Result<Ledger, LogError> {
+        let store = self.0.store.clone();
+        if store.nats.stream(stream).await?.is_none() {
+            let limits = json!({"max_age": kept.as_nanos() as u64, "deny_purge": true});
+            store.nats.ensure_stream(stream, prefix, limits).await?;
+            store.disk.sync_everything().await?;
+        }
+        Ok(Ledger { store, keys: self.0.keys.clone(), stream, prefix })
+    }
+}
+
+impl Ledger {
+    pub async fn head(&self) -> Result<u64, LogError> {
+        self.store.nats.last_sequence(self.stream).await
+    }
+
+    /// The first entry of ours after a sequence, with its own. The key `>` stands for any.
+    pub async fn next<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        mut after: u64,
+    ) -> Result<Option<(u64, T)>, LogError> {
+        while let Some(message) = self.store.nats.next_message(self.stream, &self.subject(key), after).await?
+        {
+            after = message.sequence;
+            if let Some(entry) = self.open(&message)? {
+                return Ok(Some((after, entry)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The newest entry of ours under a key.
+    pub async fn last<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, LogError> {
+        let Some(message) = self.store.nats.last_message(self.stream, &self.subject(key)).await? else {
+            return Ok(None);
+        };
+        let (mut after, mut last) = (0, self.open(&message)?);
+        if last.is_none() {
+            while let Some((sequence, entry)) = self.next(key, after).await? {
+                (after, last) = (sequence, Some(entry));
+            }
+        }
+        Ok(last)
+    }
+
+    /// Appends only if the whole stream ends at `head`, and says whether it did. Then [`Self::sync`].
+    pub async fn append_after(&self, head: u64, key: &str, entry: &impl Serialize) -> Result<bool, LogError> {
+        let subject = self.subject(key);
+        let sealed =
+            self.keys.vault.encrypt(&place(&subject, head + 1), crate::json::raw(entry).get().as_bytes());
+        self.store.nats.append_after(head, Outgoing::new(subject, sealed)).await
+    }
+
+    /// Overwrites an entry on the disk.
+    pub async fn erase(&self, sequence: u64) -> Result<(), LogError> {
+        self.store.nats.erase_message(self.stream, sequence).await?;
+        self.store.disk.sync_messages(self.stream).await
+    }
+
+    pub async fn sync(&self) -> Result<(), LogError> {
+        self.store.disk.sync_other(self.stream).await
+    }
+
+    fn subject(&self, key: &str) -> String {
+        [self.prefix, key].concat()
+    }
+
+    /// `None` if the message is not ours.
+    fn open<T: DeserializeOwned>(&self, message: &Stored) -> Result<Option<T>, LogError> {
+        let sequence = message.sequence;
+        let Some(json) = self.keys.vault.decrypt(&place(&message.subject, sequence), &message.payload) else {
+            report_foreign(self.stream, &[sequence]);
+            return Ok(None);
+        };
+        let unreadable = |_| LogError::Halted(format!("entry {sequence} of {} is unreadable", self.stream));
+        serde_json::from_slice(&json).map(Some).map_err(unreadable)
+    }
+}
+
+/// An entry is bound to its sequence too, so that a copy counts for nothing.
+fn place(subject: &str, sequence: u64) -> String {
+    format!("{subject} {sequence}")
+}
