@@ -17,7 +17,7 @@ use axum::{
 pub use page::{Notice, Page, render};
 pub use session::{Posted, Session, same_secret};
 
-use crate::{accounts, console, gateway::Gateway};
+use crate::{accounts, console, gateway::Gateway, rules::approvals};
 
 const HEADERS: [(header::HeaderName, &str); 4] = [
     (
@@ -37,6 +37,7 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
     Router::new()
         .merge(sign_in::routes())
         .merge(accounts::pages::routes())
+        .merge(approvals::page::routes())
         .merge(console::routes())
         .route("/style.css", file("text/css", include_str!("style.css")))
         .route("/console.js", file("text/javascript", include_str!("console.js")))

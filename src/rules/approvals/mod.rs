@@ -2,6 +2,7 @@
 
 mod book;
 mod call;
+pub mod page;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard};

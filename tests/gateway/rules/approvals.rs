@@ -8,6 +8,7 @@ use crate::{
     privacy::files_holding,
     support::{
         agent::execution,
+        browser::Browser,
         scene::Scene,
         upstream::{Behaviour, MODERN, Tool},
         wait::until,
@@ -151,4 +152,24 @@ async fn an_approved_call_continues_once_and_an_unapproved_one_not_at_all() {
     scene.approve(&scene.approval_in(&call().await)).await.ok();
     let state = call().await.ok()["result"]["requestState"].take();
     assert_eq!([resume(&state).await.verdict(), resume(&state).await.verdict()], ["ok", "duplicate_call"]);
+}
+
+#[tokio::test]
+async fn the_link_shows_the_arguments_as_text_and_takes_a_decision() {
+    let scene = scene(json!({})).await;
+    let (browser, stranger) =
+        (Browser::signed_in(&scene.admin).await, Browser::signed_in(&scene.person("member").await.api).await);
+    let arguments = json!({"text": "<b>bold"});
+    for (granted, shown, verdict) in
+        [("false", "is rejected", "approval_rejected"), ("true", "Approved.", "ok")]
+    {
+        let link = format!("{}/approvals/{}", scene.gateway.url, ask(&scene, arguments.clone()).await);
+        Browser::default().get(&link).await.assert_page(401, "Sign in first");
+        stranger.get(&link).await.assert_page(404, "no such approval");
+        browser.get(&link).await.assert_page(200, "&#60;b&#62;bold");
+        assert_eq!(browser.post(&link, &[("granted", granted)]).await.status, 403);
+        assert_eq!(browser.submit(&link, &[("granted", granted)]).await.status, 303);
+        browser.get(&link).await.assert_page(200, shown);
+        assert_eq!(scene.agent.execute("fixture.echo", arguments.clone()).await.verdict(), verdict);
+    }
 }
