@@ -1,10 +1,10 @@
 //! Argument rules in CEL. Whatever does not give `true` denies.
 
 use std::{
-    cell::Cell,
     collections::HashMap,
-    panic::{self, AssertUnwindSafe},
+    panic,
     sync::{Arc, LazyLock, Once},
+    thread,
     time::Duration,
 };
 
@@ -14,6 +14,7 @@ use cel::{
 };
 use dashmap::DashMap;
 use serde_json::Value as Json;
+use tokio::sync::{Semaphore, oneshot};
 use toolgate_events::{SecretId, activity::Denial};
 use toolgate_projections::ControlView;
 
@@ -22,6 +23,8 @@ use crate::{json::parse_strictly, log::LogError};
 
 const MAX_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 24;
+/// Address space, of which only what is used takes memory.
+const STACK_BYTES: usize = 256 << 20;
 /// For one condition's loops over the arguments.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 /// From 2^53 on, one double stands for several integers, and CEL takes it as equal to each of them.
@@ -153,24 +156,23 @@ fn exactly(json: &Json) -> Option<Value> {
     })
 }
 
-/// Runs off the threads that serve requests. `None` after a panic, whose message is not printed, as it can
-/// quote the arguments.
+/// Runs on a thread of its own, since CEL recurses deeper than a usual stack allows. `None` after a panic,
+/// whose message is not printed, as it can quote the arguments.
 async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    thread_local!(static QUIET: Cell<bool> = const { Cell::new(false) });
+    const NAME: &str = "cel";
+    static THREADS: Semaphore = Semaphore::const_new(32);
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if QUIET.get() { tracing::error!("CEL panicked on an argument rule") } else { usual(panic) }
+        panic::set_hook(Box::new(move |panic| match thread::current().name() {
+            Some(NAME) => tracing::error!("CEL panicked on an argument rule"),
+            _ => usual(panic),
         }));
     });
-    let quietly = move || {
-        QUIET.set(true);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-        QUIET.set(false);
-        outcome.ok()
-    };
-    tokio::task::spawn_blocking(quietly).await.ok()?
+    let (_place, (answer, answered)) = (THREADS.acquire().await.ok()?, oneshot::channel());
+    let thread = thread::Builder::new().name(NAME.into()).stack_size(STACK_BYTES);
+    thread.spawn(move || drop(answer.send(work()))).ok()?;
+    answered.await.ok()
 }
 
 #[cfg(test)]
@@ -182,8 +184,27 @@ mod tests {
         assert_eq!(apart(|| -> bool { panic!("an argument") }).await, None);
     }
 
-    #[test]
-    fn numbers_are_judged_exactly_or_not_at_all() {
+    async fn judge(condition: &str, arguments: Json) -> Option<bool> {
+        let expression = compile(condition.into()).await.unwrap();
+        apart(move || holds(&expression, &arguments)).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn the_deepest_conditions_that_are_accepted_can_be_evaluated() {
+        let nest = |inner: &String| Some(format!("({inner}){}", "+0".repeat(20)));
+        let mut accepted = 0;
+        for sum in std::iter::successors(Some("args.n".into()), nest).take(30) {
+            if let Ok(expression) = compile(sum + "==1").await {
+                let verdict = apart(move || holds(&expression, &serde_json::json!({"n": 1}))).await;
+                assert_eq!(verdict, Some(Some(true)));
+                accepted += 1;
+            }
+        }
+        assert!((2..30).contains(&accepted), "{accepted}");
+    }
+
+    #[tokio::test]
+    async fn numbers_are_judged_exactly_or_not_at_all() {
         for (condition, number, expected) in [
             ("args.n == 9007199254740993", "9007199254740993", Some(true)),
             ("args.n == 9007199254740993", "9007199254740992", Some(false)),
@@ -197,15 +218,15 @@ mod tests {
             ("args.n", "1", None),
         ] {
             let arguments = parse_strictly(&format!(r#"{{"n":{number}}}"#), 1).unwrap();
-            assert_eq!(holds(&parse(condition).unwrap(), &arguments), expected, "{condition} of {number}");
+            assert_eq!(judge(condition, arguments).await, expected, "{condition} of {number}");
         }
     }
 
-    #[test]
-    fn the_standard_functions_and_macros_are_known() {
+    #[tokio::test]
+    async fn the_standard_functions_and_macros_are_known() {
         let condition = "has(args.to) && size(args.to) < 3 && args.?cc.orValue('') == '' && dyn(1) == 1 \
             && args.to.all(to, to.endsWith('.com') && to.matches('^[a-z]+@') && !to.contains(' '))";
         let arguments = serde_json::json!({"to": ["admin@example.com"]});
-        assert_eq!(holds(&parse(condition).unwrap(), &arguments), Some(true));
+        assert_eq!(judge(condition, arguments).await, Some(true));
     }
 }
