@@ -127,6 +127,27 @@ async fn a_subscription_is_restored_after_a_restart_and_follows_a_new_credential
 }
 
 #[tokio::test]
+async fn an_update_stays_within_the_account_that_it_came_through() {
+    let scene = open_scene(MODERN).await;
+    scene.change_server(json!({"auth": {"type": "personal"}})).await;
+    let member = scene.person("member").await;
+    let filter = json!({"resourceSubscriptions": [NOTE]});
+    assert_eq!(listen(&member.agent, filter.clone()).await.1, json!({}));
+    let mut streams = Vec::new();
+    for (api, agent, token) in [(&scene.admin, &scene.agent, "first"), (&member.api, &member.agent, "second")]
+    {
+        Reply::to(api.request(Method::PUT, "/servers/fixture/account").json(&json!({"token": token})))
+            .await
+            .ok();
+        streams.push(listen(agent, filter.clone()).await.0);
+    }
+    scene.upstream.update_for("first", "fixture://note/private");
+    scene.upstream.update(NOTE);
+    assert_eq!(heard_until(&mut streams[0], NOTE).await, ["fixture://note/private"]);
+    assert_eq!(heard_until(&mut streams[1], NOTE).await, [""; 0]);
+}
+
+#[tokio::test]
 async fn refusals_and_limits_are_named() {
     let scene = open_scene(LEGACY).await;
     let agent = scene.agent.at(SERVER).await;

@@ -64,27 +64,17 @@ async fn a_command_gets_its_own_variables_and_a_path_and_nothing_of_it_is_logged
 }
 
 #[tokio::test]
-async fn a_crash_leaves_its_call_unknown_and_the_server_is_started_again() {
-    let (gateway, folder) = unruly().await;
-    let starts = notes(&folder, "starts").lines().count();
-    let told = text_of(&gateway, "unruly.crash", json!({})).await.to_string();
-    assert!(told.contains("outcome_unknown") && told.contains("exit status: 3"), "{told}");
-    until("a restart", async || notes(&folder, "starts").lines().count() == starts + 1).await;
-    text_of(&gateway, "unruly.env", json!({})).await;
-    assert_eq!(notes(&folder, "calls"), "crash\nenv\n");
-    until("the old fork to end", async || running(&folder) == 2).await;
-}
-
-#[tokio::test]
-async fn a_line_over_the_limit_leaves_its_call_unknown_and_ends_the_server() {
-    let (gateway, folder) = unruly().await;
-    let starts = notes(&folder, "starts").lines().count();
-    let told = text_of(&gateway, "unruly.flood", json!({})).await.to_string();
-    assert!(told.contains("outcome_unknown") && told.contains("limit of 100000 bytes"), "{told}");
-    until("a restart", async || notes(&folder, "starts").lines().count() == starts + 1).await;
-    text_of(&gateway, "unruly.env", json!({})).await;
-    assert_eq!(notes(&folder, "calls"), "flood\nenv\n");
-    until("the old server to end", async || running(&folder) == 2).await;
+async fn a_crash_or_a_line_over_the_limit_leaves_its_call_unknown_and_the_server_is_started_again() {
+    for (tool, cause) in [("crash", "exit status: 3"), ("flood", "limit of 100000 bytes")] {
+        let (gateway, folder) = unruly().await;
+        let starts = notes(&folder, "starts").lines().count();
+        let told = text_of(&gateway, &format!("unruly.{tool}"), json!({})).await.to_string();
+        assert!(told.contains("outcome_unknown") && told.contains(cause), "{told}");
+        until("a restart", async || notes(&folder, "starts").lines().count() == starts + 1).await;
+        text_of(&gateway, "unruly.env", json!({})).await;
+        assert_eq!(notes(&folder, "calls"), format!("{tool}\nenv\n"));
+        until("the old processes to end", async || running(&folder) == 2).await;
+    }
 }
 
 #[tokio::test]
