@@ -10,7 +10,7 @@ use toolgate_projections::activity::{ActivityItem, ActivityQuery, ActivityStore,
 
 use crate::{feed, gateway::Gateway};
 
-const COLUMNS: [&str; 12] = [
+const COLUMNS: [&str; 17] = [
     "time",
     "request_id",
     "kind",
@@ -23,9 +23,14 @@ const COLUMNS: [&str; 12] = [
     "project",
     "session",
     "revision",
+    "provider",
+    "model",
+    "input_tokens",
+    "output_tokens",
+    "cost",
 ];
 /// The columns whose text someone else chose.
-const CHOSEN: [&str; 4] = ["server", "action", "project", "session"];
+const CHOSEN: [&str; 6] = ["provider", "model", "server", "action", "project", "session"];
 /// Without it, Excel reads the file in a local code page.
 const BYTE_ORDER_MARK: char = '\u{feff}';
 

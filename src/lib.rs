@@ -19,6 +19,7 @@ mod http;
 pub mod json;
 pub mod log;
 mod mcp;
+mod models;
 mod rules;
 pub mod telemetry;
 mod tether;

@@ -5,7 +5,9 @@ use utoipa::ToSchema;
 
 use crate::{
     Actor, ApprovalId, CorrelationId, Digest, ProjectName, RequestId, Revision, RuleName, ServerName,
-    Timestamp, ToolName, payload::payload,
+    Timestamp, ToolName,
+    models::{ModelDenied, ModelFinished, ModelStarted},
+    payload::payload,
 };
 
 payload! {
@@ -17,6 +19,9 @@ payload! {
         "read.started" => ReadStarted,
         "read.denied" => ReadDenied,
         "approval.decided" => ApprovalDecided,
+        "model.started" => ModelStarted,
+        "model.finished" => ModelFinished,
+        "model.denied" => ModelDenied,
     }
 }
 
@@ -155,6 +160,8 @@ pub enum Cause {
     ToolError,
     /// The upstream answered with a JSON-RPC error.
     RpcError,
+    /// A model provider answered with an error.
+    ProviderError,
     LogUnavailable,
     Unreachable,
     CredentialRefused,
@@ -208,4 +215,11 @@ pub enum Denial {
     /// The member has as many pending approvals as one may.
     TooManyApprovals,
     DuplicateCall,
+    UnknownModel,
+    ModelNotAllowed,
+    /// The key's budget is in money, and the model has no prices.
+    ModelUnpriced,
+    BudgetExceeded,
+    /// Requests in flight hold what is left of the budget.
+    BudgetReserved,
 }

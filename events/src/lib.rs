@@ -20,6 +20,8 @@ pub mod control;
 mod digest;
 mod envelope;
 mod ids;
+pub mod models;
+mod money;
 mod names;
 mod payload;
 mod schema;
@@ -30,7 +32,10 @@ pub use control::ControlEvent;
 pub use digest::{Digest, InvalidDigest};
 pub use envelope::{Actor, DecodeError, Event, Recorded, SCHEMA_VERSION, Timestamp, now};
 pub use ids::{ApprovalId, ContextId, EventId, MemberId, RequestId, Revision, SecretId, TokenId};
-pub use names::{CorrelationId, InvalidName, ProjectName, RuleName, ServerName, ToolName};
+pub use money::Money;
+pub use names::{
+    CorrelationId, InvalidName, ModelName, ProjectName, ProviderName, RuleName, ServerName, ToolName,
+};
 pub use payload::{Payload, Stream};
 pub use schema::{Schemas, json_schema};
 pub use sessions::SessionEvent;

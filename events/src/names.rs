@@ -66,6 +66,12 @@ names! {
     /// The name of a rule on calls, which is its id.
     RuleName if is_slug
         else "a rule name is 1 to 48 characters from a-z, 0-9, _ and -, and starts with a letter or digit";
+    /// A model provider's name.
+    ProviderName if is_slug
+        else "a provider name is 1 to 48 characters from a-z, 0-9, _ and -, and starts with a letter or digit";
+    /// A model's name, as its provider spells it.
+    ModelName if is_tool_name
+        else "a model name is 1 to 256 bytes, with no control characters";
     /// A tool's name, as its server spells it.
     ToolName if is_tool_name
         else "a tool name is 1 to 256 bytes, with no control characters";

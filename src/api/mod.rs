@@ -11,9 +11,11 @@ mod extract;
 mod members;
 mod metrics;
 mod projects;
+mod providers;
 mod reply;
 mod rules;
 mod servers;
+mod sessions;
 mod settings;
 mod tokens;
 mod tools;
@@ -59,10 +61,12 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         servers::routes,
         tools::routes,
         accounts::routes,
+        providers::routes,
         tokens::routes,
         rules::routes,
         approvals::routes,
         activity::routes,
+        sessions::routes,
         access::routes,
         audit::routes,
         events::routes,

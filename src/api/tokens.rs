@@ -3,7 +3,10 @@
 use futures_util::future::try_join_all;
 use secrecy::ExposeSecret;
 use serde::Serialize;
-use toolgate_events::{MemberId, ProjectName, Timestamp, TokenId, control::TokenKind};
+use toolgate_events::{
+    MemberId, ModelName, ProjectName, Timestamp, TokenId,
+    control::{Budget, Scope, ScopeSchema, TokenKind},
+};
 use toolgate_projections::control;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -20,6 +23,7 @@ use crate::{
         tokens::{NewToken, generate},
     },
     http::Problem,
+    models::Spending,
 };
 
 pub fn routes() -> Routes {
@@ -37,6 +41,15 @@ struct Token {
     created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
     expires_at: Option<Timestamp>,
+    /// What a model key may use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<ScopeSchema>)]
+    models: Option<Scope<ModelName>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    budget: Option<Budget>,
+    /// Against the budget, in its present period.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spending: Option<Spending>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -64,6 +77,7 @@ async fn issue_token(viewer: Viewer, Body(new): Body<NewToken>) -> Created<Issue
     let path = match new.kind {
         TokenKind::Mcp => "/mcp",
         TokenKind::Api => "/api/v1",
+        TokenKind::Model => "/v1",
         TokenKind::Browser | TokenKind::SignIn => {
             return Err(
                 CommandError::Invalid("kind: a browser signs in by a link from POST /login".into()).into()
@@ -98,6 +112,9 @@ async fn describe(viewer: &Viewer, token: &control::Token) -> Reply<Token> {
         project: issued.project.clone(),
         created_at: token.issued_at,
         expires_at: issued.expires_at,
+        models: issued.grant.as_ref().map(|grant| grant.models.clone()),
+        budget: issued.grant.as_ref().and_then(|grant| grant.budget),
+        spending: viewer.gateway.models.budgets.spending(token).await,
     };
     Ok(Revised { value, revision: token.revision })
 }

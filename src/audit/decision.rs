@@ -1,10 +1,11 @@
 //! Makes a recorded decision again. Verification and what-if learn of each kind of activity event only here.
 
 use toolgate_events::{
-    ActivityEvent, Actor, Digest, Event, ProjectName, RequestId, Revision, ServerName, ToolName,
+    ActivityEvent, Actor, Digest, Event, ModelName, ProjectName, ProviderName, RequestId, Revision,
+    ServerName, ToolName,
     activity::{Denial, ReadKind},
 };
-use toolgate_projections::{ControlView, authorize, authorize_read};
+use toolgate_projections::{ControlView, authorize, authorize_model, authorize_read};
 
 pub struct Decision<'a> {
     pub request_id: RequestId,
@@ -19,13 +20,15 @@ pub struct Decision<'a> {
 enum Request<'a> {
     Call(Option<&'a ServerName>, Option<&'a ToolName>),
     Read(Option<&'a ServerName>, ReadKind),
+    Model(Option<&'a ModelName>),
 }
 
 /// What a request passed with.
-#[derive(PartialEq)]
+#[derive(Default, PartialEq)]
 struct Terms<'a> {
     project: Option<&'a ProjectName>,
     definition: Option<Digest>,
+    provider: Option<&'a ProviderName>,
 }
 
 impl<'a> Decision<'a> {
@@ -33,7 +36,11 @@ impl<'a> Decision<'a> {
     pub fn of(event: &'a Event<ActivityEvent>) -> Option<Self> {
         let (request_id, revision, request, verdict) = match &event.data {
             ActivityEvent::CallStarted(call) => {
-                let terms = Terms { project: call.project.as_ref(), definition: Some(call.definition) };
+                let terms = Terms {
+                    project: call.project.as_ref(),
+                    definition: Some(call.definition),
+                    provider: None,
+                };
                 (
                     call.request_id,
                     call.revision,
@@ -46,7 +53,7 @@ impl<'a> Decision<'a> {
                 (call.request_id, call.revision, request, Err(call.reason))
             }
             ActivityEvent::ReadStarted(read) => {
-                let terms = Terms { project: read.project.as_ref(), definition: None };
+                let terms = Terms { project: read.project.as_ref(), ..Terms::default() };
                 (read.request_id, read.revision, Request::Read(Some(&read.server), read.kind), Ok(terms))
             }
             ActivityEvent::ReadDenied(read) => (
@@ -55,7 +62,20 @@ impl<'a> Decision<'a> {
                 Request::Read(read.server.as_ref(), read.kind),
                 Err(read.reason),
             ),
-            ActivityEvent::CallFinished(_) | ActivityEvent::ApprovalDecided(_) => return None,
+            ActivityEvent::ModelStarted(asked) => {
+                let terms = Terms {
+                    project: asked.project.as_ref(),
+                    provider: Some(&asked.provider),
+                    definition: None,
+                };
+                (asked.request_id, asked.revision, Request::Model(Some(&asked.model)), Ok(terms))
+            }
+            ActivityEvent::ModelDenied(asked) => {
+                (asked.request_id, asked.revision, Request::Model(asked.model.as_ref()), Err(asked.reason))
+            }
+            ActivityEvent::CallFinished(_)
+            | ActivityEvent::ModelFinished(_)
+            | ActivityEvent::ApprovalDecided(_) => return None,
         };
         Some(Self { request_id, revision, event, request, verdict })
     }
@@ -64,13 +84,14 @@ impl<'a> Decision<'a> {
         self.verdict.is_ok()
     }
 
-    /// What was asked for: `server.tool`, or else the server and what was read from it.
+    /// What was asked for: `server.tool`, a model, or else the server and what was read from it.
     pub fn action(&self) -> String {
         match self.request {
             Request::Call(Some(server), Some(tool)) => [&**server, &**tool].join("."),
             Request::Read(Some(server), ReadKind::Resource) => format!("{server} (a resource)"),
             Request::Read(Some(server), ReadKind::Prompt) => format!("{server} (a prompt)"),
-            Request::Call(..) | Request::Read(None, _) => String::new(),
+            Request::Model(Some(model)) => format!("{model} (a model)"),
+            Request::Call(..) | Request::Read(None, _) | Request::Model(None) => String::new(),
         }
     }
 
@@ -88,7 +109,7 @@ impl<'a> Decision<'a> {
         match (&self.verdict, self.decide(view)) {
             (Ok(_), Err(reason)) => Some(format!("it passed, and the rules say {}", <&str>::from(reason))),
             (Ok(recorded), Ok(due)) if *recorded != due => {
-                Some("it passed with another definition or project than the rules give".into())
+                Some("it passed with another definition, provider or project than the rules give".into())
             }
             (&Err(reason), Ok(_)) if follows_from_the_rules(reason) => {
                 Some(format!("it was denied as {}, and the rules allow it", <&str>::from(reason)))
@@ -102,11 +123,19 @@ impl<'a> Decision<'a> {
         Ok(match self.request {
             Request::Call(..) => {
                 let permit = authorize(view, token, &self.action(), time)?;
-                Terms { project: permit.project(), definition: Some(permit.definition().digest) }
+                Terms {
+                    project: permit.project(),
+                    definition: Some(permit.definition().digest),
+                    provider: None,
+                }
+            }
+            Request::Model(model) => {
+                let permit = authorize_model(view, token, model.ok_or(Denial::UnknownModel)?, time)?;
+                Terms { project: permit.project, provider: Some(&permit.provider.name), definition: None }
             }
             Request::Read(server, kind) => {
                 let permit = authorize_read(view, token, server.ok_or(Denial::UnknownAction)?, kind, time)?;
-                Terms { project: permit.reach().project(), definition: None }
+                Terms { project: permit.reach().project(), ..Terms::default() }
             }
         })
     }
@@ -124,5 +153,7 @@ fn follows_from_the_rules(reason: Denial) -> bool {
             | NoProjectAccess
             | ActionNotAllowed
             | DefinitionHeld
+            | ModelNotAllowed
+            | ModelUnpriced
     )
 }

@@ -11,7 +11,7 @@ use toolgate_events::{Timestamp, now};
 use super::{client::Client, feed, members::Directory, output::table};
 use crate::gateway::settings::duration;
 
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 11] = [
     "time",
     "kind",
     "server",
@@ -22,12 +22,13 @@ const FIELDS: [&str; 10] = [
     "member",
     "project",
     "request_id",
+    "model",
 ];
 
 /// The filters that Activity and usage share.
 #[derive(Args, Serialize)]
 pub struct Calls {
-    /// tool, resource or prompt
+    /// tool, resource, prompt or model
     #[arg(long)]
     kind: Option<String>,
     #[arg(long)]

@@ -11,11 +11,13 @@ mod client_settings;
 mod feed;
 mod import;
 mod members;
+mod models;
 mod output;
 mod preview;
 mod projects;
 mod rules;
 mod servers;
+mod sessions;
 mod settings;
 mod tokens;
 mod usage;
@@ -60,6 +62,8 @@ enum Command {
     Project(Rules<projects::Command>),
     /// Add members and set their roles
     Member(Rules<members::Command>),
+    /// Add model providers, and see what model keys have spent
+    Model(Group<models::Command>),
     /// Issue and revoke tokens
     Token(Rules<tokens::Command>),
     /// Connect your own accounts at personal servers
@@ -80,6 +84,8 @@ enum Command {
     Usage(Single<usage::Question>),
     /// Print the JSON Schema of the log's events
     EventSchema,
+    /// Show the model requests and tool calls that share an X-Session-Id
+    Session(Group<sessions::Command>),
     /// Show or change the organization's settings
     Settings(Single<settings::Change>),
 }
@@ -142,6 +148,7 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         Command::Member(Rules { command, target, dry_run }) => {
             command.run(&dry_run.applied_to(client(target)?).await?).await
         }
+        Command::Model(Group { command, target }) => command.run(&client(target)?).await,
         Command::Token(Rules { command, target, dry_run }) => {
             command.run(&dry_run.applied_to(client(target)?).await?).await
         }
@@ -154,6 +161,7 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         Command::Audit(Group { command, target }) => command.run(target, &data).await,
         Command::Usage(Single { command, target }) => command.run(&client(target)?).await,
         Command::EventSchema => Ok(output::print(&format!("{:#}", toolgate_events::json_schema()))?),
+        Command::Session(Group { command, target }) => command.run(&client(target)?).await,
         Command::Settings(Single { command, target }) => command.run(&client(target)?).await,
     }
 }

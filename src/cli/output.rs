@@ -51,6 +51,8 @@ pub fn cell(value: &Value) -> String {
         Value::Array(items) if items.is_empty() => "-".into(),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         Value::Object(fields) => fields.values().map(cell).collect::<Vec<_>>().join(" "),
+        // JSON's own form of a small cost has an exponent.
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
         other => other.to_string(),
     }
 }

@@ -11,7 +11,9 @@ use super::{
     client::Client,
     client_settings,
     members::Directory,
+    models::Grant,
     output::{cell, table},
+    servers::scope,
 };
 use crate::gateway::settings::duration;
 
@@ -22,8 +24,8 @@ pub enum Command {
         /// What the token is for
         #[arg(default_value = "agent")]
         name: String,
-        /// mcp is for agents; api is for this program and the HTTP API
-        #[arg(long, default_value = "mcp", value_parser = ["mcp", "api"])]
+        /// mcp is for agents' tools; model is for their model requests; api is for this program and the HTTP API
+        #[arg(long, default_value = "mcp", value_parser = ["mcp", "model", "api"])]
         kind: String,
         /// Whose token it is (name, email or id) [default: yours]
         #[arg(long)]
@@ -34,6 +36,8 @@ pub enum Command {
         /// How long it lasts, such as 30d [default: until it is revoked]
         #[arg(long, value_parser = duration)]
         expires_in: Option<Duration>,
+        #[command(flatten)]
+        grant: Grant,
     },
     /// List the tokens that are not revoked
     List,
@@ -44,13 +48,16 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         match self {
-            Self::Create { name, kind, member, project, expires_in } => {
+            Self::Create { name, kind, member, project, expires_in, grant } => {
                 let member = match member {
                     Some(member) => Some(Directory::load(client).await?.id_of(&member)?),
                     None => None,
                 };
                 let expires_at = expires_in.map(|lifetime| now() + lifetime);
-                let body = json!({"kind": kind, "name": name, "member": member, "project": project, "expires_at": expires_at});
+                let body = json!({
+                    "kind": kind, "name": name, "member": member, "project": project, "expires_at": expires_at,
+                    "models": grant.models.as_deref().map(scope), "budget": grant.budget(),
+                });
                 client.show(&client.submit(Method::POST, &["tokens"], body).await?, issued)
             }
             Self::List => {
@@ -71,6 +78,8 @@ fn issued(reply: &Value) -> String {
     let usage = if reply["kind"] == "mcp" {
         let clients = client_settings::for_clients(&url, &token);
         clients.map(|(client, settings)| format!("# {client}\n{settings}")).join("\n\n")
+    } else if reply["kind"] == "model" {
+        format!("export OPENAI_BASE_URL={url}\nexport OPENAI_API_KEY={token}")
     } else {
         format!("export TOOLGATE_URL={}\nexport TOOLGATE_TOKEN={token}", url.trim_end_matches("/api/v1"))
     };

@@ -16,7 +16,7 @@ const FIGURES: [&str; 7] = ["calls", "ok", "denied", "error_rate", "p50_ms", "p9
 #[derive(Args, Serialize)]
 pub struct Question {
     /// What each row stands for
-    #[arg(long, default_value = "server", value_parser = ["server", "action", "member", "project"])]
+    #[arg(long, default_value = "server", value_parser = ["server", "action", "model", "member", "project"])]
     by: String,
     /// Rows for each hour, or each day in UTC
     #[arg(long, value_parser = ["hour", "day"])]
@@ -30,7 +30,16 @@ impl Question {
     pub async fn run(mut self, client: &Client) -> anyhow::Result<()> {
         let directory = self.calls.resolve(client).await?;
         let answer = client.send(client.request(Method::GET, &["usage"])?.query(&self)).await?;
-        let fields = Vec::from_iter(self.interval.iter().map(|_| "time").chain([&*self.by]).chain(FIGURES));
+        let has_tokens = each(&answer.value["items"]).any(|item| !item["input_tokens"].is_null());
+        let spending = has_tokens.then_some(["input_tokens", "output_tokens", "cost"]);
+        let fields = Vec::from_iter(
+            self.interval
+                .iter()
+                .map(|_| "time")
+                .chain([&*self.by])
+                .chain(FIGURES)
+                .chain(spending.into_iter().flatten()),
+        );
         client.show(&answer, |usage| {
             let rows = Value::from_iter(each(&usage["items"]).map(|item| {
                 let mut row = item.clone();

@@ -60,6 +60,8 @@ pub async fn ensure_admin(log: &Log, data_dir: &Path, chosen: Option<SecretStrin
         member: Some(admin),
         project: None,
         expires_at: None,
+        models: None,
+        budget: None,
     };
     command().issue_token(TokenId::generate(), &secret, new).await?;
     Ok(())

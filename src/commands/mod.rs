@@ -5,6 +5,7 @@ pub mod bootstrap;
 mod error;
 pub mod members;
 pub mod projects;
+pub mod providers;
 mod rehearsal;
 pub mod retention;
 pub mod rules;

@@ -72,8 +72,15 @@ impl Command {
     ) -> Result<Pass, CommandError> {
         let (id, name) =
             (TokenId::generate(), if kind == TokenKind::SignIn { "sign-in link" } else { "browser session" });
-        let new =
-            NewToken { kind, name: name.into(), member: Some(member), project: None, expires_at: Some(end) };
+        let new = NewToken {
+            kind,
+            name: name.into(),
+            member: Some(member),
+            project: None,
+            expires_at: Some(end),
+            models: None,
+            budget: None,
+        };
         let view = self.issue_token(id, &secret, new).await?;
         let token = &view.tokens[&id];
         Ok(Pass { secret, expires_at: token.issued.expires_at.unwrap_or(end), revision: token.revision })

@@ -4,14 +4,14 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toolgate_events::{
-    MemberId, ProjectName, Timestamp, TokenId,
-    control::{Permission, TokenIssued, TokenKind, TokenRevoked},
+    MemberId, ModelName, ProjectName, Timestamp, TokenId,
+    control::{Budget, ModelGrant, Permission, Scope, ScopeSchema, TokenIssued, TokenKind, TokenRevoked},
     now,
 };
 use toolgate_projections::ControlView;
 use utoipa::ToSchema;
 
-use super::{Command, CommandError, Committed, check_line, members};
+use super::{Command, CommandError, Committed, check_line, members, providers};
 use crate::log::random;
 
 #[derive(Deserialize, ToSchema)]
@@ -21,10 +21,20 @@ pub struct NewToken {
     pub name: String,
     /// Whose token it is: the caller's, unless an admin names another member.
     pub member: Option<MemberId>,
-    /// Narrows an MCP token to this project's servers and the organization-wide ones.
+    /// Narrows an MCP token to this project's servers and the organization-wide ones. A model key's requests count under it.
     pub project: Option<ProjectName>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
+    /// What a model key may use. `"all"` includes future models.
+    #[schema(value_type = Option<ScopeSchema>)]
+    pub models: Option<Scope<ModelName>>,
+    pub budget: Option<Budget>,
+}
+
+impl NewToken {
+    fn grant(&self) -> Option<ModelGrant> {
+        self.models.clone().map(|models| ModelGrant { models, budget: self.budget })
+    }
 }
 
 /// The prefix lets people and secret scanners tell what they have found.
@@ -36,7 +46,10 @@ impl Command {
     pub async fn issue_token(mut self, id: TokenId, secret: &SecretString, new: NewToken) -> Committed {
         let member =
             new.member.or(self.actor.map(|actor| actor.member)).ok_or(CommandError::NotFound("member"))?;
-        self.permit_own(member, (new.kind == TokenKind::Mcp).then_some(Permission::McpUse));
+        // A member who could issue model keys could leave any budget behind.
+        if new.kind != TokenKind::Model {
+            self.permit_own(member, (new.kind == TokenKind::Mcp).then_some(Permission::McpUse));
+        }
         let view = self.preview()?;
         check(&view, member, &new)?;
         let ceiling = self.ceiling(&view);
@@ -48,6 +61,7 @@ impl Command {
             label: self.stage(&new.name).await?,
             project: new.project.clone(),
             expires_at: new.expires_at.into_iter().chain(ceiling).min(),
+            grant: new.grant(),
         };
         self.commit(|view| check(view, member, &new).map(|()| Some(issued.clone().into()))).await
     }
@@ -80,6 +94,14 @@ fn check(view: &ControlView, member: MemberId, new: &NewToken) -> Result<(), Com
     let member = members::find(view, member)?;
     if new.expires_at.is_some_and(|expiry| expiry <= now()) {
         return invalid("expires_at: that time has passed");
+    }
+    match (new.kind, new.grant()) {
+        (TokenKind::Model, Some(grant)) => providers::check_grant(view, &grant)?,
+        (TokenKind::Model, None) => return invalid(r#"models: a model key needs "all" or a list of names"#),
+        _ if new.models.is_some() || new.budget.is_some() => {
+            return invalid("kind: only a model key has models and a budget");
+        }
+        _ => {}
     }
     match &new.project {
         Some(_) if new.kind == TokenKind::Api => {

@@ -14,7 +14,7 @@ pub use work::Work;
 
 use crate::{
     accounts::Accounts, catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, mcp::Subscribers,
-    rules::Rules, timeline::Timeline,
+    models::Models, rules::Rules, timeline::Timeline,
 };
 
 pub struct Gateway {
@@ -26,9 +26,10 @@ pub struct Gateway {
     pub catalog: Arc<Catalog>,
     pub index: Index,
     pub contexts: Arc<Contexts>,
+    pub models: Models,
     pub timeline: Arc<Timeline>,
     pub rules: Arc<Rules>,
-    /// One permit for each MCP request in flight.
+    /// One permit for each MCP or model request in flight.
     pub capacity: Arc<Semaphore>,
     pub feeds: crate::feed::Seats,
     pub telemetry: crate::telemetry::Telemetry,
@@ -53,6 +54,7 @@ impl Gateway {
             contexts: Contexts::open(log.clone(), settings.limits, &work).await?,
             timeline: Timeline::open(log.clone(), data_dir, &work).await?,
             rules: Rules::open(&log, &work).await?,
+            models: Models::open(log.clone(), settings.limits, data_dir, &work).await?,
             index: Index::new(settings.search_model.clone()),
             catalog: Catalog::open(log.clone(), accounts.clone(), &settings, &work)?,
             accounts,

@@ -57,7 +57,7 @@ pub struct Limits {
     /// The most tools on one server
     #[arg(long, env = "TOOLGATE_MAX_TOOLS", default_value_t = 10_000, value_parser = up_to(100_000))]
     pub max_tools: usize,
-    /// The most MCP requests in flight at once
+    /// The most MCP and model requests in flight at once
     #[arg(long, env = "TOOLGATE_MAX_CALLS_IN_FLIGHT", default_value_t = 20_000, value_parser = up_to(10_000_000))]
     pub max_calls_in_flight: usize,
     /// The most open sessions for one token; beyond it, the least recently used one ends

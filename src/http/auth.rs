@@ -17,14 +17,19 @@ pub fn identify(log: &Log, view: &ControlView, headers: &HeaderMap) -> Result<Ac
 
 /// The caller, if their token opens a door of this `kind` now.
 pub fn admit(view: &ControlView, actor: Actor, kind: TokenKind) -> Result<Caller<'_>, Problem> {
-    Caller::holding(view, actor.token, kind, now()).map_err(|denial| match denial {
+    Caller::holding(view, actor.token, kind, now()).map_err(|denial| turn_away(denial, kind))
+}
+
+/// Why a token does not open a door of this `kind`.
+pub fn turn_away(denial: Denial, kind: TokenKind) -> Problem {
+    match denial {
         Denial::WrongTokenKind => {
             unauthorized(format_args!("this endpoint takes only a token of kind {kind}"))
         }
         Denial::TokenExpired => unauthorized("the token has expired"),
         Denial::MemberDisabled => unauthorized("the token's member is disabled"),
         _ => unauthorized("the token was revoked"),
-    })
+    }
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

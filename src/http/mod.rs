@@ -2,6 +2,7 @@
 
 pub mod auth;
 pub mod body;
+mod correlation;
 mod guard;
 mod health;
 mod listener;
@@ -10,16 +11,18 @@ mod problem;
 use std::sync::Arc;
 
 use axum::{Router, http::StatusCode, middleware, routing::get};
+pub use correlation::correlation_id;
 pub use listener::{Expendable, Listener};
 pub use problem::Problem;
 
-use crate::{api, browser, gateway::Gateway, mcp};
+use crate::{api, browser, gateway::Gateway, mcp, models};
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .merge(api::router(&gateway))
         .merge(mcp::router(&gateway))
         .merge(browser::router(&gateway))
+        .merge(models::router())
         .layer(middleware::map_request_with_state(gateway.clone(), guard::refuse_foreign))
         // Probes come after the guard, since load balancers send whatever Host they like.
         .route("/healthz", get(health::alive))

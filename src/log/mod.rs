@@ -145,7 +145,10 @@ impl Log {
     /// Queues the event, in order, until it is stored. After a broken connection it may be stored twice.
     pub fn emit(&self, event: &Event<ActivityEvent>) {
         // Refusals keep coming during an outage, and must leave room for the outcomes of calls in flight.
-        let limit = if matches!(event.data, ActivityEvent::CallDenied(_) | ActivityEvent::ReadDenied(_)) {
+        let limit = if matches!(
+            event.data,
+            ActivityEvent::CallDenied(_) | ActivityEvent::ReadDenied(_) | ActivityEvent::ModelDenied(_)
+        ) {
             BACKLOG
         } else {
             2 * BACKLOG

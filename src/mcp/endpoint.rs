@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Path, Request, State},
-    http::{HeaderMap, HeaderName, Method},
+    http::Method,
     response::{IntoResponse, Response},
     routing::{MethodFilter, on},
 };
-use toolgate_events::{CorrelationId, InvalidName, control::TokenKind};
+use toolgate_events::control::TokenKind;
 
 use super::{
     conversation::{Conversation, Offer},
@@ -17,10 +17,9 @@ use super::{
 };
 use crate::{
     gateway::Gateway,
-    http::{Problem, auth, body},
+    http::{auth, body, correlation_id},
 };
 
-const CORRELATION_ID: HeaderName = HeaderName::from_static("x-session-id");
 const METHODS: MethodFilter = MethodFilter::POST.or(MethodFilter::GET).or(MethodFilter::DELETE);
 
 type Parts = State<(Arc<Gateway>, Arc<Transport>)>;
@@ -70,11 +69,4 @@ async fn serve(
         }
         None => transport.get(conversation, headers).await,
     }
-}
-
-fn correlation_id(headers: &HeaderMap) -> Result<Option<CorrelationId>, Problem> {
-    let parsed = headers.get(CORRELATION_ID).map(|id| id.to_str().unwrap_or_default().parse()).transpose();
-    parsed.map_err(|rule: InvalidName| {
-        Problem::bad_request("invalid_request", format_args!("X-Session-Id: {rule}"))
-    })
 }

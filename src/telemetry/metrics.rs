@@ -1,4 +1,4 @@
-//! `/metrics`. The only labels are the names of present servers, and statuses.
+//! `/metrics`. The only labels are the names of present servers and of admins' models, and statuses.
 
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ const LAG_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Metrics {
     pub calls: IntCounterVec,
     pub duration: HistogramVec,
+    pub model_requests: IntCounterVec,
+    pub model_tokens: IntCounterVec,
     pub append: Histogram,
     pub unrecorded: IntCounter,
     pub dropped_spans: IntCounter,
@@ -37,6 +39,14 @@ impl Metrics {
             duration: HistogramVec::new(
                 seconds("call_duration_seconds", "From a call's checks to its outcome", 0.002)?,
                 &["server"],
+            )?,
+            model_requests: IntCounterVec::new(
+                Opts::new("model_requests_total", "Model requests that ended or were denied"),
+                &["model", "status"],
+            )?,
+            model_tokens: IntCounterVec::new(
+                Opts::new("model_tokens_total", "Tokens that providers reported"),
+                &["model", "direction"],
             )?,
             append: Histogram::with_opts(seconds(
                 "append_duration_seconds",
@@ -60,6 +70,8 @@ pub async fn scrape(gateway: &Gateway) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("toolgate".into()), None)?;
     registry.register(Box::new(metrics.calls.clone()))?;
     registry.register(Box::new(metrics.duration.clone()))?;
+    registry.register(Box::new(metrics.model_requests.clone()))?;
+    registry.register(Box::new(metrics.model_tokens.clone()))?;
     registry.register(Box::new(metrics.append.clone()))?;
     registry.register(Box::new(metrics.unrecorded.clone()))?;
     registry.register(Box::new(metrics.dropped_spans.clone()))?;

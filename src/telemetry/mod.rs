@@ -11,6 +11,7 @@ pub(crate) use metrics::scrape;
 use toolgate_events::{
     RequestId, ServerName, ToolName,
     activity::{Cause, Outcome},
+    models::ModelUsage,
 };
 pub use trace_parent::TraceParent;
 
@@ -59,6 +60,15 @@ impl Telemetry {
 
     pub fn denied(&self, server: Option<&ServerName>) {
         self.metrics.calls.with_label_values(&[server.map_or("", |name| name), "denied"]).inc();
+    }
+
+    /// A model request ended, or was denied. `model` is empty if no provider has it.
+    pub fn model_request(&self, model: &str, status: &str, usage: Option<ModelUsage>) {
+        self.metrics.model_requests.with_label_values(&[model, status]).inc();
+        if let Some(usage) = usage {
+            self.metrics.model_tokens.with_label_values(&[model, "input"]).inc_by(usage.input_tokens);
+            self.metrics.model_tokens.with_label_values(&[model, "output"]).inc_by(usage.output_tokens);
+        }
     }
 
     /// A call was refused because the log could not record it.

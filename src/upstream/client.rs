@@ -27,7 +27,7 @@ use super::{
 };
 use crate::json;
 
-const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
+pub(super) const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 /// How long a listing waits for the standing stream. Some servers send its headers only with its first event.
 const MAX_STREAM_WAIT: Duration = Duration::from_millis(500);
 

@@ -26,9 +26,10 @@ pub use call::{CallOptions, Capabilities, InputRequired, Question, UpstreamResul
 pub use client::{Connector, Upstream, UpstreamLimits};
 pub use endpoint::{Endpoint, HeaderError, Target, UrlError, check_header, check_url};
 pub use error::UpstreamError;
+pub use http::{Posted, Poster};
 pub use mailbox::{MAX_URI_BYTES, Mailbox, Topic};
 pub use mirror::{check_mirrors, parameters};
-pub use network::{http_client, is_link_local};
+pub use network::{http_client, is_link_local, names_loopback};
 pub use program::Program;
 pub use progress::Progress;
 pub use subscriptions::Subscription;

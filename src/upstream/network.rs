@@ -77,7 +77,7 @@ pub fn names_link_local(url: &Url) -> bool {
     literal(url).is_some_and(is_link_local)
 }
 
-fn names_loopback(url: &Url) -> bool {
+pub fn names_loopback(url: &Url) -> bool {
     let top_label = url.domain().and_then(|name| name.trim_end_matches('.').rsplit('.').next());
     top_label == Some("localhost") || literal(url).is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }

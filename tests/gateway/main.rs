@@ -15,6 +15,7 @@ mod first_call;
 mod interruptions;
 mod log_outage;
 mod mcp;
+mod models;
 mod one_gateway;
 mod privacy;
 mod rebuild;

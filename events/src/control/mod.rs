@@ -2,6 +2,7 @@
 
 mod accounts;
 mod members;
+mod models;
 mod rules;
 mod scope;
 mod servers;
@@ -9,6 +10,7 @@ mod tokens;
 
 pub use accounts::*;
 pub use members::*;
+pub use models::*;
 pub use rules::*;
 pub use scope::{Scope, ScopeSchema};
 use serde::{Deserialize, Serialize};
@@ -45,6 +47,9 @@ payload! {
         "catalog.listed" => CatalogListed,
         "rule.set" => RuleSet,
         "rule.removed" => RuleRemoved,
+        "provider.added" => ProviderAdded,
+        "provider.updated" => ProviderUpdated,
+        "provider.removed" => ProviderRemoved,
         "retention.set" => RetentionSet,
     }
 }

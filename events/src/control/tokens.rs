@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::ModelGrant;
 use crate::{Digest, MemberId, ProjectName, SecretId, Timestamp, TokenId};
 
 /// The one door that a token opens.
@@ -12,6 +13,7 @@ use crate::{Digest, MemberId, ProjectName, SecretId, Timestamp, TokenId};
 pub enum TokenKind {
     Mcp,
     Api,
+    Model,
     /// A browser's session, which travels in a cookie.
     Browser,
     /// A link that is exchanged, once, for a browser's session.
@@ -32,6 +34,9 @@ pub struct TokenIssued {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
+    /// Present for a model key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<ModelGrant>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use toolgate_events::{
-    ActivityEvent, CorrelationId, ProjectName, Recorded, RequestId, Revision, ServerName, ToolName,
+    ActivityEvent, CorrelationId, ModelName, ProjectName, ProviderName, Recorded, RequestId, Revision,
+    ServerName, ToolName,
     activity::{CallFinished, Cause, Denial},
+    models::{ModelFinished, ModelUsage},
 };
 
 use super::{Kind, Status};
@@ -12,7 +14,7 @@ use super::{Kind, Status};
 #[derive(Default)]
 pub struct Batch<'a> {
     /// Endings of rows from earlier batches. They are written first, as they came before any row here.
-    pub endings: Vec<&'a CallFinished>,
+    pub endings: Vec<Ending<'a>>,
     /// In stream order. A row may repeat one that is stored, and then only its ending counts.
     pub rows: Vec<Row<'a>>,
 }
@@ -26,6 +28,8 @@ pub struct Row<'a> {
     pub tool: Option<&'a ToolName>,
     pub project: Option<&'a ProjectName>,
     pub session: Option<&'a CorrelationId>,
+    pub provider: Option<&'a ProviderName>,
+    pub model: Option<&'a ModelName>,
     pub state: State<'a>,
 }
 
@@ -33,7 +37,13 @@ pub struct Row<'a> {
 pub enum State<'a> {
     Running,
     Denied(Denial),
-    Finished(&'a CallFinished),
+    Finished(Ending<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Ending<'a> {
+    pub call: &'a CallFinished,
+    pub usage: Option<&'a ModelUsage>,
 }
 
 impl<'a> Batch<'a> {
@@ -57,6 +67,8 @@ impl<'a> Batch<'a> {
                     tool: Some(&call.tool),
                     project: call.project.as_ref(),
                     session: call.session.as_ref(),
+                    provider: None,
+                    model: None,
                     state: State::Running,
                 },
                 ActivityEvent::CallDenied(call) => Row {
@@ -68,6 +80,8 @@ impl<'a> Batch<'a> {
                     tool: call.tool.as_ref(),
                     project: call.project.as_ref(),
                     session: call.session.as_ref(),
+                    provider: None,
+                    model: None,
                     state: State::Denied(call.reason),
                 },
                 ActivityEvent::ReadStarted(read) => Row {
@@ -79,6 +93,8 @@ impl<'a> Batch<'a> {
                     tool: None,
                     project: read.project.as_ref(),
                     session: read.session.as_ref(),
+                    provider: None,
+                    model: None,
                     state: State::Running,
                 },
                 ActivityEvent::ReadDenied(read) => Row {
@@ -90,15 +106,49 @@ impl<'a> Batch<'a> {
                     tool: None,
                     project: read.project.as_ref(),
                     session: read.session.as_ref(),
+                    provider: None,
+                    model: None,
                     state: State::Denied(read.reason),
                 },
                 ActivityEvent::ApprovalDecided(_) => continue,
-                ActivityEvent::CallFinished(ending) => {
-                    match positions.get(&ending.request_id).map(|&position| &mut rows[position].state) {
+                ActivityEvent::ModelStarted(asked) => Row {
+                    opening: recorded,
+                    request_id: asked.request_id,
+                    kind: Kind::Model,
+                    revision: asked.revision,
+                    server: None,
+                    tool: None,
+                    project: asked.project.as_ref(),
+                    session: asked.session.as_ref(),
+                    provider: Some(&asked.provider),
+                    model: Some(&asked.model),
+                    state: State::Running,
+                },
+                ActivityEvent::ModelDenied(asked) => Row {
+                    opening: recorded,
+                    request_id: asked.request_id,
+                    kind: Kind::Model,
+                    revision: asked.revision,
+                    server: None,
+                    tool: None,
+                    project: asked.project.as_ref(),
+                    session: asked.session.as_ref(),
+                    provider: asked.provider.as_ref(),
+                    model: asked.model.as_ref(),
+                    state: State::Denied(asked.reason),
+                },
+                ActivityEvent::CallFinished(call)
+                | ActivityEvent::ModelFinished(ModelFinished { ending: call, .. }) => {
+                    let usage = match &recorded.event.data {
+                        ActivityEvent::ModelFinished(model) => model.usage.as_ref(),
+                        _ => None,
+                    };
+                    let ending = Ending { call, usage };
+                    match positions.get(&call.request_id).map(|&position| &mut rows[position].state) {
                         Some(state @ State::Running) => *state = State::Finished(ending),
                         Some(State::Finished(earlier)) => settle(earlier, ending),
                         Some(State::Denied(_)) | None => {
-                            settle(endings.entry(ending.request_id).or_insert(ending), ending);
+                            settle(endings.entry(call.request_id).or_insert(ending), ending);
                         }
                     }
                     continue;
@@ -114,8 +164,8 @@ impl<'a> Batch<'a> {
 }
 
 /// The first ending stands, unless it only says that the call was abandoned and a real one follows.
-fn settle<'a>(earlier: &mut &'a CallFinished, later: &'a CallFinished) {
-    if earlier.cause == Some(Cause::Abandoned) && later.cause != Some(Cause::Abandoned) {
+fn settle<'a>(earlier: &mut Ending<'a>, later: Ending<'a>) {
+    if earlier.call.cause == Some(Cause::Abandoned) && later.call.cause != Some(Cause::Abandoned) {
         *earlier = later;
     }
 }
@@ -126,7 +176,7 @@ impl State<'_> {
         match self {
             Self::Running => (Status::Running, None, None),
             Self::Denied(reason) => (Status::Denied, Some(reason.into()), None),
-            Self::Finished(ending) => {
+            Self::Finished(Ending { call: ending, .. }) => {
                 (ending.outcome.into(), ending.cause.map(Into::into), ending.duration_ms)
             }
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use toolgate_events::{
-    CorrelationId, MemberId, ProjectName, RequestId, ServerName, Timestamp,
+    CorrelationId, MemberId, ModelName, Money, ProjectName, ProviderName, RequestId, ServerName, Timestamp,
     activity::{Outcome, ReadKind},
 };
 use utoipa::ToSchema;
@@ -22,7 +22,7 @@ pub struct ActivityPage {
 pub struct ActivityItem {
     pub request_id: RequestId,
     pub kind: Kind,
-    /// Null if the caller named a server that the catalog does not know.
+    /// Null for a model request, and if the caller named a server that the catalog does not know.
     pub server: Option<ServerName>,
     /// `server.tool`. Null for a resource or a prompt, and if the caller named an action that the catalog does not know.
     pub action: Option<String>,
@@ -39,6 +39,14 @@ pub struct ActivityItem {
     pub session: Option<CorrelationId>,
     /// The revision of the rules that the call was decided on.
     pub revision: u64,
+    /// Null but for a request to a model that a provider has.
+    pub provider: Option<ProviderName>,
+    pub model: Option<ModelName>,
+    /// Null unless the provider reported its usage.
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    /// Null too if the model has no prices.
+    pub cost: Option<Money>,
 }
 
 #[derive(
@@ -60,6 +68,7 @@ pub enum Kind {
     Tool,
     Resource,
     Prompt,
+    Model,
 }
 
 impl From<ReadKind> for Kind {

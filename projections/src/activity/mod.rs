@@ -5,6 +5,7 @@ mod blocks;
 mod item;
 mod page;
 mod query;
+mod sessions;
 mod sql;
 mod store;
 #[cfg(test)]
@@ -15,6 +16,7 @@ mod write;
 
 pub use item::{ActivityItem, ActivityPage, Kind, Status};
 pub use query::{ActivityQuery, Cursor, Limit};
+pub use sessions::{SessionItem, SessionPage, SessionQuery};
 pub use store::{ActivityStore, StoreError};
 pub use usage::{Dimension, Interval, Usage, UsageItem, UsageQuery};
 pub use visibility::Visibility;

@@ -3,7 +3,7 @@
 use std::{error::Error, str::FromStr};
 
 use sqlx::{AnyConnection, AnyPool, Row, any::AnyRow};
-use toolgate_events::{RequestId, Timestamp};
+use toolgate_events::{Money, RequestId, Timestamp};
 
 use super::{
     ActivityItem, ActivityPage, ActivityQuery, Cursor, Kind, Status, Visibility, blocks,
@@ -72,6 +72,11 @@ fn narrowed(mut sql: Statement, visibility: &Visibility, query: &ActivityQuery) 
         }
         Calls::All => &mut sql,
     };
+    match (visibility.tools, visibility.models) {
+        (true, false) => sql.push(" AND kind <> 'model'"),
+        (false, true) => sql.push(" AND kind <> 'tool' AND kind = 'model'"),
+        _ => &mut sql,
+    };
     let filters = [
         (" AND request_id = ", query.request_id.map(|id| id.to_string())),
         (" AND member = ", query.member.map(|id| id.to_string())),
@@ -109,12 +114,21 @@ fn item(row: &AnyRow) -> sqlx::Result<ActivityItem> {
         reason: row.try_get("reason")?,
         time: Timestamp::from_timestamp_millis(row.try_get("time_ms")?)
             .ok_or_else(|| sqlx::Error::Decode("a time is out of range".into()))?,
-        duration_ms: row.try_get::<Option<i64>, _>("duration_ms")?.map(i64::cast_unsigned),
+        duration_ms: count(row, "duration_ms")?,
         member: optional(row, "member")?,
         project: optional(row, "project")?,
         session: optional(row, "session")?,
         revision: row.try_get::<i64, _>("revision")?.cast_unsigned(),
+        provider: optional(row, "provider")?,
+        model: optional(row, "model")?,
+        input_tokens: count(row, "input_tokens")?,
+        output_tokens: count(row, "output_tokens")?,
+        cost: count(row, "cost")?.map(Money),
     })
+}
+
+pub fn count(row: &AnyRow, column: &str) -> sqlx::Result<Option<u64>> {
+    Ok(row.try_get::<Option<i64>, _>(column)?.map(i64::cast_unsigned))
 }
 
 fn optional<T: FromStr<Err: Error + Send + Sync + 'static>>(

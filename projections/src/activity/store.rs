@@ -4,12 +4,12 @@ use std::path::{self, Path};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::{AnyPool, Executor, any::AnyPoolOptions, migrate::MigrateError};
-use toolgate_events::{ActivityEvent, Digest, Recorded, RequestId, Timestamp};
+use toolgate_events::{ActivityEvent, CorrelationId, Digest, Recorded, RequestId, Timestamp};
 
 use super::{
-    ActivityItem, ActivityPage, ActivityQuery, Usage, UsageQuery, Visibility,
+    ActivityItem, ActivityPage, ActivityQuery, SessionPage, SessionQuery, Usage, UsageQuery, Visibility,
     batch::Batch,
-    blocks, page,
+    blocks, page, sessions,
     sql::{ROWS_PER_STATEMENT, bigint, bound_ms},
     usage, write,
 };
@@ -126,6 +126,16 @@ impl ActivityStore {
         query: &ActivityQuery,
     ) -> Result<ActivityPage, StoreError> {
         Ok(page::read(&self.readers, visibility, query).await?)
+    }
+
+    /// One page of the sessions, or of those named `id`.
+    pub async fn sessions(
+        &self,
+        visibility: &Visibility,
+        id: Option<&CorrelationId>,
+        query: &SessionQuery,
+    ) -> Result<SessionPage, StoreError> {
+        Ok(sessions::read(&self.readers, visibility, id, query).await?)
     }
 
     /// Those of `calls` that some page of `query` would show.

@@ -117,10 +117,12 @@ async fn an_item_has_every_field_and_null_where_one_is_absent() {
         json!({"next": null, "items": [
             {"request_id": request(2), "kind": "tool", "server": null, "action": null, "status": "denied",
              "reason": "unknown_action", "time": "2027-01-15T08:00:03Z", "duration_ms": null,
-             "member": member(1), "project": null, "session": null, "revision": 7},
+             "member": member(1), "project": null, "session": null, "revision": 7,
+             "provider": null, "model": null, "input_tokens": null, "output_tokens": null, "cost": null},
             {"request_id": request(1), "kind": "tool", "server": "git", "action": "git.log", "status": "error",
              "reason": "tool_error", "time": "2027-01-15T08:00:01Z", "duration_ms": 5_000_000_000_u64,
-             "member": member(1), "project": "mine", "session": "run-1", "revision": 7},
+             "member": member(1), "project": "mine", "session": "run-1", "revision": 7,
+             "provider": null, "model": null, "input_tokens": null, "output_tokens": null, "cost": null},
         ]})
     );
 }
@@ -138,7 +140,10 @@ fn modelled(events: &[Recorded<ActivityEvent>]) -> Vec<(Timestamp, Status, Optio
             }
             ActivityEvent::ReadStarted(_)
             | ActivityEvent::ReadDenied(_)
-            | ActivityEvent::ApprovalDecided(_) => {
+            | ActivityEvent::ApprovalDecided(_)
+            | ActivityEvent::ModelStarted(_)
+            | ActivityEvent::ModelFinished(_)
+            | ActivityEvent::ModelDenied(_) => {
                 unreachable!("only calls are made up")
             }
             // Only an abandoned call has no duration.

@@ -3,11 +3,15 @@
 use chrono::TimeDelta;
 use toolgate_events::{MemberId, ProjectName, Revision, Timestamp, control::Permission};
 
+use super::Kind;
 use crate::control::{ControlView, Member};
 
 #[derive(Clone, Debug)]
 pub struct Visibility {
     pub(super) calls: Calls,
+    /// Whether the member sees MCP calls, and whether model requests.
+    pub(super) tools: bool,
+    pub(super) models: bool,
     /// Older rows have expired, whether or not they are pruned yet.
     pub(super) retained_since: Timestamp,
 }
@@ -23,7 +27,8 @@ pub(super) enum Calls {
 
 impl Visibility {
     pub fn of(member: &Member, view: &ControlView, at: Timestamp) -> Self {
-        let calls = if !member.has(Permission::McpUse) {
+        let (tools, models) = (member.has(Permission::McpUse), member.has(Permission::ModelUse));
+        let calls = if !tools && !models {
             Calls::None
         } else if !member.has(Permission::ActivityAll) {
             Calls::Own(member.id)
@@ -34,6 +39,15 @@ impl Visibility {
             Calls::All
         };
         let retention = TimeDelta::days(view.retention_days.into());
-        Self { calls, retained_since: at.checked_sub_signed(retention).unwrap_or(Timestamp::MIN_UTC) }
+        Self {
+            calls,
+            tools,
+            models,
+            retained_since: at.checked_sub_signed(retention).unwrap_or(Timestamp::MIN_UTC),
+        }
+    }
+
+    pub(super) fn shows(&self, kind: u8) -> bool {
+        if kind == Kind::Model as u8 { self.models } else { self.tools }
     }
 }

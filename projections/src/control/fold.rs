@@ -9,6 +9,7 @@ use toolgate_events::{
 };
 
 use super::{Attempt, ControlView, Definition, Member, Project, Server, Token};
+use crate::Provider;
 
 /// An event that does not fit the history before it. The projection must halt: skipping could keep access open.
 #[derive(Debug, thiserror::Error)]
@@ -137,6 +138,22 @@ impl ControlView {
             ControlEvent::RuleSet(set) => released.extend(self.set_rule(set)),
             ControlEvent::RuleRemoved(removed) => {
                 released = self.remove_rules(|set| set.rule == removed.rule)
+            }
+            ControlEvent::ProviderAdded(added) => {
+                let provider =
+                    Provider { name: added.provider, config: added.config, added_at: self.time, revision };
+                self.providers.insert(provider.name.clone(), provider.into());
+            }
+            ControlEvent::ProviderUpdated(updated) => {
+                let provider = entry(&mut self.providers, &updated.provider)?;
+                let before = mem::replace(&mut provider.config, updated.config).connection;
+                released.extend((before != provider.config.connection).then_some(before));
+                provider.revision = revision;
+            }
+            ControlEvent::ProviderRemoved(removed) => {
+                let provider =
+                    self.providers.remove(&removed.provider).ok_or_else(|| missing(&removed.provider))?;
+                released.push(provider.config.connection);
             }
             ControlEvent::RetentionSet(retention) => self.retention_days = retention.days,
         }

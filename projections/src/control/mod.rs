@@ -17,9 +17,11 @@ pub use listing::{Listing, Standing, Tool};
 pub use rule::{Rule, strictest};
 pub use server::Server;
 use toolgate_events::{
-    Actor, Digest, MemberId, ProjectName, Revision, RuleName, ServerName, Timestamp, TokenId,
+    Actor, Digest, MemberId, ProjectName, ProviderName, Revision, RuleName, ServerName, Timestamp, TokenId,
     control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, TokenIssued},
 };
+
+use crate::Provider;
 
 /// Its maps share structure, so a clone is cheap and each revision can be published whole.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +36,7 @@ pub struct ControlView {
     pub tokens: OrdMap<TokenId, Arc<Token>>,
     pub servers: OrdMap<ServerName, Arc<Server>>,
     pub rules: OrdMap<RuleName, Arc<Rule>>,
+    pub providers: OrdMap<ProviderName, Arc<Provider>>,
     /// Every definition that was ever stored.
     pub definitions: HashMap<Digest, Arc<Definition>>,
     token_ids: HashMap<Digest, TokenId>,
@@ -74,6 +77,7 @@ impl Default for ControlView {
             tokens: OrdMap::new(),
             servers: OrdMap::new(),
             rules: OrdMap::new(),
+            providers: OrdMap::new(),
             definitions: HashMap::new(),
             token_ids: HashMap::new(),
         }

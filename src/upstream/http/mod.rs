@@ -3,6 +3,8 @@
 mod body;
 mod failure;
 mod link;
+mod post;
 
 pub use body::{Events, Reply};
 pub use link::{Link, PROTOCOL_VERSION, Refusal, Transport};
+pub use post::{Posted, Poster};

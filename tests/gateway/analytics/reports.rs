@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use toolgate_events::Stream;
 
 use crate::support::{
+    api::HTTP,
     checks::column,
+    provider::{FixtureProvider, MODEL},
     scene::{Scene, labelled_call},
     upstream::{Behaviour, Tool},
 };
@@ -19,7 +21,16 @@ async fn every_event_in_a_log_satisfies_the_schema() {
     scene.attempt(&member.agent, "fixture.invented").await;
     scene.admin.issue(json!({"kind": "api", "expires_at": "2999-01-01T00:00:00Z"})).await;
     scene.admin.patch("/settings", json!({"retention_days": 30})).await.ok();
-    for path in [&format!("/members/{}", member.id), "/servers/fixture", "/projects/team"] {
+    let provider = FixtureProvider::start([]).await;
+    scene.gateway.add_provider(&provider).await;
+    let key = scene.gateway.model_key(json!({"budget": {"tokens": 1}})).await.secret;
+    for status in [200, 429] {
+        let request = HTTP.post(format!("{}/v1/chat/completions", scene.gateway.url)).bearer_auth(&key);
+        assert_eq!(request.json(&json!({"model": MODEL})).send().await.unwrap().status(), status);
+    }
+    for path in
+        [&format!("/members/{}", member.id), "/servers/fixture", "/providers/fixture", "/projects/team"]
+    {
         scene.admin.delete(path).await.ok();
     }
 

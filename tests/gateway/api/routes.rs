@@ -27,6 +27,8 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("GET /events/activity", [200, 200, 200]),
     ("GET /events/control", [403, 200, 200]),
     ("GET /events/sessions", [403, 200, 200]),
+    ("GET /sessions", [200, 200, 200]),
+    ("GET /sessions/{id}", [404, 404, 404]),
     ("GET /settings", [200, 200, 200]),
     ("PATCH /settings", [403, 403, 200]),
     ("GET /projects", [200, 200, 200]),
@@ -58,6 +60,11 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("GET /presets", [200, 200, 200]),
     ("POST /login", [403, 403, 201]),
     ("DELETE /servers/{name}", [403, 403, 200]),
+    ("POST /providers", [403, 403, 201]),
+    ("GET /providers", [200, 200, 200]),
+    ("GET /providers/{name}", [200, 200, 200]),
+    ("PATCH /providers/{name}", [403, 403, 200]),
+    ("DELETE /providers/{name}", [403, 403, 200]),
     ("GET /tokens", [200, 200, 200]),
     ("POST /tokens", [403, 403, 201]),
     ("DELETE /tokens/{id}", [404, 404, 200]),
@@ -119,6 +126,10 @@ async fn every_route_answers_every_role_as_the_grid_says() {
             "POST /servers/{name}/accept" => json!({"tools": {}}),
             "PUT /servers/{name}/account" => json!({"token": "new"}),
             "POST /login" => json!({"member": other}),
+            "POST /providers" => {
+                json!({"name": "fixture", "base_url": scene.upstream.url(), "models": [{"name": "a"}]})
+            }
+            "PATCH /providers/{name}" => json!({"api_key": "new"}),
             "POST /tokens" => json!({"kind": "api", "name": "new", "member": other}),
             _ => json!({}),
         };

@@ -8,6 +8,7 @@ pub mod eras;
 pub mod gateway;
 pub mod nats;
 pub mod peers;
+pub mod provider;
 pub mod scene;
 pub mod search;
 mod steps;

@@ -11,7 +11,7 @@ use super::{
     tally::{Tally, Total},
 };
 use crate::activity::{
-    ActivityQuery, Visibility, page,
+    ActivityQuery, Kind, Visibility, page,
     sql::{Statement, bound_ms},
     visibility::Calls,
 };
@@ -36,7 +36,7 @@ pub async fn read(
     let since = query.since.map_or(retained, |since| floor(since.timestamp_millis(), HOUR_MS).max(retained));
     let until = ceiling(query.until.map_or(now.timestamp_millis() + 1, bound_ms), HOUR_MS).max(since);
 
-    let mut totals = Totals { query, items: 0, by_time: BTreeMap::new() };
+    let mut totals = Totals { query, visibility, items: 0, by_time: BTreeMap::new() };
     for run in runs(since, until, query.interval) {
         totals.add_rollups(&mut snapshot, &visibility.calls, run).await?;
     }
@@ -73,6 +73,7 @@ fn time(ms: i64) -> Timestamp {
 
 struct Totals<'a> {
     query: &'a UsageQuery,
+    visibility: &'a Visibility,
     items: usize,
     by_time: BTreeMap<Option<i64>, HashMap<String, Total>>,
 }
@@ -150,6 +151,7 @@ impl Totals<'_> {
     /// The key of the item that such calls count towards, unless a filter leaves them out.
     fn key<'k>(&self, kind: u8, (member, target): (&'k str, &'k str), project: &'k str) -> Option<&'k str> {
         let query = self.query;
+        let (model, target) = if kind == Kind::Model as u8 { (target, "") } else { ("", target) };
         let (server, action) = target.split_once('.').map_or((target, ""), |(server, _)| (server, target));
         let filters = [
             (query.server.as_deref(), server),
@@ -157,13 +159,15 @@ impl Totals<'_> {
             (query.project.as_deref(), project),
         ];
         let matches = filters.iter().all(|(wanted, found)| wanted.is_none_or(|wanted| wanted == *found));
-        (matches && query.kind.is_none_or(|wanted| wanted as u8 == kind)).then_some(match query.by {
-            None => "",
-            Some(Dimension::Server) => server,
-            Some(Dimension::Action) => action,
-            Some(Dimension::Member) => member,
-            Some(Dimension::Project) => project,
-        })
+        (matches && self.visibility.shows(kind) && query.kind.is_none_or(|wanted| wanted as u8 == kind))
+            .then_some(match query.by {
+                None => "",
+                Some(Dimension::Server) => server,
+                Some(Dimension::Action) => action,
+                Some(Dimension::Model) => model,
+                Some(Dimension::Member) => member,
+                Some(Dimension::Project) => project,
+            })
     }
 
     fn add(&mut self, time_ms: i64, key: &str, tally: &Tally) {

@@ -1,7 +1,7 @@
 //! A question about usage, and its answer.
 
 use serde::{Deserialize, Serialize};
-use toolgate_events::{MemberId, ProjectName, ServerName, Timestamp};
+use toolgate_events::{MemberId, Money, ProjectName, ServerName, Timestamp};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::activity::{Kind, query::action};
@@ -10,7 +10,7 @@ use crate::activity::{Kind, query::action};
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct UsageQuery {
-    /// One item for each server, action, member or project.
+    /// One item for each server, action, model, member or project.
     #[param(inline)]
     pub by: Option<Dimension>,
     /// One item for each hour, or each day in UTC, that had calls.
@@ -41,6 +41,7 @@ pub struct UsageQuery {
 pub enum Dimension {
     Server,
     Action,
+    Model,
     Member,
     Project,
 }
@@ -68,7 +69,7 @@ pub struct UsageItem {
     /// The start of the hour or day. Null without `interval`.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub time: Option<Timestamp>,
-    /// The server, action, member's id or project. Null without `by`, and for calls that have none.
+    /// The server, action, model, member's id or project. Null without `by`, and for calls that have none.
     pub key: Option<String>,
     pub calls: u64,
     pub ok: u64,
@@ -83,6 +84,10 @@ pub struct UsageItem {
     pub p50_ms: Option<u64>,
     pub p90_ms: Option<u64>,
     pub p99_ms: Option<u64>,
+    /// Of the model requests that reported their usage. Null if none did.
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cost: Option<Money>,
 }
 
 impl Usage {

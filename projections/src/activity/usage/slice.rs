@@ -25,9 +25,9 @@ pub struct Entry<'a> {
     pub tally: &'a [u8],
 }
 
-/// What a call was made to: `server.tool`, or as much of that as is known.
+/// What a call was made to: `server.tool`, or as much of that as is known, or a model.
 pub fn target(call: &ActivityItem) -> &str {
-    call.action.as_deref().or(call.server.as_deref()).unwrap_or_default()
+    call.action.as_deref().or(call.server.as_deref()).or(call.model.as_deref()).unwrap_or_default()
 }
 
 impl<'a> Slice<'a> {

@@ -1,13 +1,15 @@
-//! Counters that merge by addition: one for each status, then a histogram of durations.
+//! Counters that merge by addition: one for each status, the models' usage, then a histogram of durations.
 
 use serde::{Deserialize, Serialize};
-use toolgate_events::Timestamp;
+use toolgate_events::{Money, Timestamp};
 
 use super::UsageItem;
 use crate::activity::{ActivityItem, Status};
 
 /// Stored tallies depend on this, and on the order of the variants of `Status`.
 const FIRST_BIN: usize = 16;
+/// From here: input tokens, output tokens and cost, each as how many calls report it and as their sum.
+const FIRST_SUM: usize = 8;
 
 /// The counters in use, in order, each with its count. A count is negative only in a correction.
 #[derive(Default, Serialize, Deserialize)]
@@ -20,6 +22,13 @@ pub struct Total(Vec<u64>);
 impl Tally {
     pub fn count(&mut self, call: &ActivityItem, times: i64) {
         self.add(call.status as u16, times);
+        let reported = [call.input_tokens, call.output_tokens, call.cost.map(|cost| cost.0)];
+        for (counter, amount) in (FIRST_SUM as u16..).step_by(2).zip(reported) {
+            if let Some(amount) = amount {
+                self.add(counter, times);
+                self.add(counter + 1, amount.cast_signed() * times);
+            }
+        }
         if let Some(duration) = call.duration_ms.filter(|_| call.status != Status::NotSent) {
             self.add(FIRST_BIN as u16 + bin(duration), times);
         }
@@ -51,7 +60,9 @@ impl Total {
         let [ok, error, denied, not_sent, unknown, running] =
             [Status::Ok, Status::Error, Status::Denied, Status::NotSent, Status::Unknown, Status::Running]
                 .map(|status| statuses[status as usize]);
-        let calls = statuses.iter().sum();
+        let calls = statuses[..FIRST_SUM].iter().sum();
+        let sum =
+            |index: usize| (statuses[FIRST_SUM + 2 * index] > 0).then(|| statuses[FIRST_SUM + 2 * index + 1]);
         let ended = calls - denied - running;
         let error_rate = (ended > 0).then(|| (error + not_sent + unknown) as f64 / ended as f64);
         let [p50_ms, p90_ms, p99_ms] = [50, 90, 99].map(|percent| percentile(bins, percent));
@@ -69,6 +80,9 @@ impl Total {
             p50_ms,
             p90_ms,
             p99_ms,
+            input_tokens: sum(0),
+            output_tokens: sum(1),
+            cost: sum(2).map(Money),
         }
     }
 }
