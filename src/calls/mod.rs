@@ -102,7 +102,8 @@ impl Errand for Call<'_> {
             gateway.contexts.keep_selected(self.actor, context.id, selection, permit).await;
         }
         let continues = earlier.as_ref().map(|earlier| earlier.request_id);
-        let admission = if rules.is_empty() && approval.is_none() && idempotency_key.is_none() {
+        let is_free = rules.is_empty() && approval.is_none() && idempotency_key.is_none();
+        let admission = if is_free && continues.is_none() {
             Admission::default()
         } else {
             let (actor, arguments, rules) = (self.actor, self.arguments, &rules[..]);

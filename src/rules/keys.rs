@@ -39,10 +39,9 @@ impl Keys {
         Ok(Self { ledger, turn: Mutex::default(), overdue: Default::default() })
     }
 
-    /// The continuation of a call that must run once claims a key of its own, or it could be replayed.
+    /// A continuation claims a key of its own, or it could be replayed.
     pub async fn claim(&self, call: &Candidate<'_>) -> Result<Option<Claim>, Stop> {
         let key = match (call.continues, call.idempotency_key) {
-            (_, None) if call.approval.is_none() => return Ok(None),
             (Some(earlier), _) => format!("continuation {earlier}"),
             (None, Some(key)) => format!("idempotency {} {key}", call.actor.member),
             (None, None) => return Ok(None),

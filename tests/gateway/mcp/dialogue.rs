@@ -52,7 +52,7 @@ async fn only_the_session_that_was_asked_answers_and_only_while_it_is_allowed() 
 }
 
 #[tokio::test]
-async fn a_continuation_is_bound_to_its_caller_action_and_arguments() {
+async fn a_continuation_is_bound_to_its_caller_action_and_arguments_and_runs_once() {
     let scene = Scene::speaking(MODERN, [asking("ask"), asking("other")]).await;
     let (client, stranger) = (scene.agent.modern(SERVER), scene.gateway.agent().await.modern(SERVER));
     let first = client.call("ask", json!({"n": 1})).await;
@@ -70,6 +70,8 @@ async fn a_continuation_is_bound_to_its_caller_action_and_arguments() {
     }
     assert_eq!(scene.upstream.calls().len(), 1);
     assert_eq!(client.ask("tools/call", resume("ask", 1, &state)).await.text_block(), accept("caller"));
+    assert_eq!(client.ask("tools/call", resume("ask", 1, &state)).await.verdict(), "duplicate_call");
+    assert_eq!(scene.upstream.calls().len(), 2);
 
     scene.change_server(json!({"allow": []})).await;
     let late = client.ask("tools/call", resume("ask", 1, &state)).await;
