@@ -1,6 +1,7 @@
 //! A self-hosted MCP gateway that records every decision in an event log.
 
 mod accounts;
+pub mod agent;
 mod api;
 pub mod audit;
 mod browser;

@@ -8,6 +8,7 @@ mod audit;
 mod dry_run;
 mod events;
 mod extract;
+mod invocations;
 mod members;
 mod metrics;
 mod projects;
@@ -60,6 +61,7 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         members::routes,
         servers::routes,
         tools::routes,
+        invocations::routes,
         accounts::routes,
         providers::routes,
         tokens::routes,

@@ -2,6 +2,7 @@
 
 mod address;
 mod connection;
+mod invocations;
 mod listing;
 mod personal;
 mod presets;

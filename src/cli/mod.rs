@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod activity;
+mod agent;
 mod apply;
 mod approvals;
 mod audit;
@@ -74,6 +75,9 @@ enum Command {
     Rule(Group<rules::Command>),
     /// Approve or reject the calls that wait for a person
     Approval(Group<approvals::Command>),
+    /// Host an agent
+    #[command(subcommand)]
+    Agent(agent::Command),
     /// Show recent calls, newest first
     Activity(Single<activity::Filters>),
     /// Show who can call an action, or what a member can call, now or in the past
@@ -156,6 +160,7 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         Command::Login(Single { command, target }) => command.run(&client(target)?).await,
         Command::Rule(Group { command, target }) => command.run(&client(target)?).await,
         Command::Approval(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Agent(command) => command.run().await,
         Command::Activity(Single { command, target }) => command.run(&client(target)?).await,
         Command::Access(Single { command, target }) => command.run(&client(target)?).await,
         Command::Audit(Group { command, target }) => command.run(target, &data).await,

@@ -6,7 +6,7 @@ mod work;
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
-pub use serve::serve;
+pub use serve::{Signals, serve};
 use settings::Settings;
 use tokio::sync::Semaphore;
 use toolgate_projections::ControlView;

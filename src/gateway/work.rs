@@ -35,11 +35,11 @@ impl Work {
         self.closing.clone().cancelled_owned()
     }
 
-    pub(super) fn begin_closing(&self) {
+    pub fn begin_closing(&self) {
         self.closing.cancel();
     }
 
-    pub(super) async fn finish_requests(&self) {
+    pub async fn finish_requests(&self) {
         self.requests.close();
         self.requests.wait().await;
     }

@@ -11,7 +11,7 @@ mod problem;
 use std::sync::Arc;
 
 use axum::{Router, http::StatusCode, middleware, routing::get};
-pub use correlation::correlation_id;
+pub use correlation::{correlation_header, correlation_id};
 pub use listener::{Expendable, Listener};
 pub use problem::Problem;
 

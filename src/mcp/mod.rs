@@ -4,10 +4,11 @@ mod conversation;
 mod direct;
 mod endpoint;
 mod helpers;
-mod protocol;
+pub mod protocol;
 mod relay;
 pub mod transport;
 mod watch;
 
 pub use direct::Subscribers;
+pub use direct::names;
 pub use endpoint::router;

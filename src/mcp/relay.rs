@@ -109,6 +109,7 @@ async fn attempt(
         elicitation: client.elicitation.as_deref(),
         input_responses: continuation.responses.as_deref(),
         request_state: continuation.state.as_deref(),
+        header: None,
     };
     let reporting =
         reports.zip(client.progress_token.as_deref()).map(|(reports, token)| report(reports, token, client));

@@ -1,5 +1,6 @@
 //! What a caller may add to a request and what it gets back, whatever the upstream's era and transport.
 
+use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
@@ -27,6 +28,8 @@ pub struct CallOptions<'a> {
     pub input_responses: Option<&'a RawValue>,
     /// For a continuation: [`InputRequired::request_state`], unchanged.
     pub request_state: Option<&'a RawValue>,
+    /// For this request alone, where the transport has headers.
+    pub header: Option<&'a (HeaderName, HeaderValue)>,
 }
 
 /// An `elicitation/create` request. Dropping it unanswered tells the upstream that the user cancelled.

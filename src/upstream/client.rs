@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     CallOptions, Capabilities, Endpoint, Mailbox, Outcome, Subscription, Target, Topic, UpstreamResult,
     error::{Fault, UpstreamError},
-    http::Transport,
+    http::{Poster, Transport},
     keeper::Keeper,
     listing, message,
     network::Network,
@@ -46,13 +46,28 @@ pub struct UpstreamLimits {
 pub struct Connector {
     network: Network,
     limits: UpstreamLimits,
+    prefers_sessions: bool,
 }
 
 impl Connector {
     pub fn new(limits: UpstreamLimits) -> anyhow::Result<Self> {
         // Connecting gives up before the call does, which proves that the call was not sent.
         let network = Network::new(MAX_CONNECT_TIME.min(limits.call_timeout / 2));
-        Ok(Self { network: network.context("could not set up TLS for upstream servers")?, limits })
+        Ok(Self {
+            network: network.context("could not set up TLS for upstream servers")?,
+            limits,
+            prefers_sessions: false,
+        })
+    }
+
+    /// With a server of both eras, its upstreams choose the one that has sessions.
+    pub fn preferring_sessions(self) -> Self {
+        Self { prefers_sessions: true, ..self }
+    }
+
+    /// For plain requests, over the same connections.
+    pub fn poster(&self) -> Poster {
+        Poster { network: self.network.clone(), limits: self.limits }
     }
 
     /// Nothing is sent until the upstream is first used.
@@ -67,7 +82,8 @@ impl Connector {
             Target::Sse(endpoint) => Way::Sse(transport(endpoint)),
             Target::Stdio(program) => Way::Stdio(program),
         };
-        let opener = Opener { way, inbox: Arc::default(), limits: self.limits, legacy: false.into() };
+        let opener =
+            Opener { way, inbox: Arc::default(), limits: self.limits, legacy: self.prefers_sessions.into() };
         Upstream { keeper: Keeper::new(opener), limits: self.limits }
     }
 }

@@ -56,6 +56,7 @@ impl Request {
         write_body(&mut body, id, era, draft, options).expect("a string takes any text");
         let mut headers = if era == Era::Modern { headers(draft) } else { HeaderMap::new() };
         headers.extend(options.trace_parent.map(TraceParent::header));
+        headers.extend(options.header.cloned());
         Self { id, body, headers }
     }
 }

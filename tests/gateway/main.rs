@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic as the test itself may")]
 
 mod accounts;
+mod agents;
 mod analytics;
 mod api;
 mod audit;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     client::{Answer, Client},
-    output::{cell, each},
+    output::{cell, each, table},
 };
 
 #[derive(Subcommand)]
@@ -61,6 +61,8 @@ pub enum Command {
     Accept(accept::Accept),
     /// List a server's tools now
     Refresh { name: String },
+    /// Show a hosted agent's latest invocations
+    Invocations { name: String },
     /// Remove a server and erase its credentials
     Remove { name: String },
 }
@@ -89,6 +91,11 @@ impl Command {
             Self::Accept(accept) => return accept.run(client).await,
             Self::Refresh { name } => {
                 client.send(client.request(Method::POST, &["servers", &name, "refresh"])?).await?
+            }
+            Self::Invocations { name } => {
+                let fields = ["timestamp", "kind", "status", "latency_ms", "id"];
+                let answer = client.get(&["servers", &name, "invocations"]).await?;
+                return client.show(&answer, |list| table(&list["items"], &fields, "No invocations yet."));
             }
             Self::Remove { name } => {
                 return client

@@ -1,6 +1,6 @@
 //! `/mcp/tools` and `/mcp/servers/{name}`: actions as ordinary tools, where listing takes the place of searching.
 
-mod names;
+pub mod names;
 mod reading;
 mod subscriber;
 mod subscribing;

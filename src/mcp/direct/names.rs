@@ -12,7 +12,7 @@ const HASH_DIGITS: usize = 12;
 pub fn listed(server: &str, tool: &str) -> String {
     let plain = [server, SEPARATOR, tool].concat();
     let has_one_reading = plain.find(SEPARATOR) == Some(server.len()) && !looks_hashed(&plain);
-    if has_one_reading && plain.len() <= MAX_LENGTH && tool.chars().all(is_allowed) {
+    if has_one_reading && is_valid(&plain) {
         return plain;
     }
     let stem = plain.chars().map(|letter| if is_allowed(letter) { letter } else { '_' });
@@ -33,6 +33,10 @@ pub fn action(view: &ControlView, caller: Caller<'_>, name: &str) -> Option<Stri
         };
         Some(format!("{}.{}", server.name, tool?))
     })
+}
+
+pub fn is_valid(name: &str) -> bool {
+    (1..=MAX_LENGTH).contains(&name.len()) && name.chars().all(is_allowed)
 }
 
 fn is_allowed(letter: char) -> bool {

@@ -1,10 +1,10 @@
-//! One POST of JSON to a service that is no MCP server, sent at most once and judged as a call is.
+//! One request to a service that is no MCP server, sent at most once and judged as a call is.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::{
-    Response, StatusCode,
+    RequestBuilder, Response, StatusCode,
     header::{ACCEPT_ENCODING, CONTENT_TYPE, HeaderMap},
 };
 use tokio::time::timeout;
@@ -15,8 +15,8 @@ use crate::upstream::{
 };
 
 pub struct Poster {
-    network: Network,
-    limits: UpstreamLimits,
+    pub(in crate::upstream) network: Network,
+    pub(in crate::upstream) limits: UpstreamLimits,
 }
 
 /// A reply whose body is still to be read.
@@ -36,8 +36,16 @@ impl Poster {
         let request = self.network.client_for(&endpoint.url).post(endpoint.url).headers(endpoint.headers);
         // A compressor would hold a stream's chunks back.
         let request = request.header(CONTENT_TYPE, "application/json").header(ACCEPT_ENCODING, "identity");
+        self.send(request.body(json)).await
+    }
+
+    pub async fn get(&self, endpoint: Endpoint) -> Result<Posted, UpstreamError> {
+        self.send(self.network.client_for(&endpoint.url).get(endpoint.url).headers(endpoint.headers)).await
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Posted, UpstreamError> {
         let patience = self.limits.call_timeout;
-        let response = within(patience, request.body(json).send()).await?.map_err(failure::of_request)?;
+        let response = within(patience, request.send()).await?.map_err(failure::of_request)?;
         Ok(Posted { response, patience, limit: self.limits.max_result_bytes, read: 0 })
     }
 }

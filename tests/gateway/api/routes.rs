@@ -49,6 +49,7 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("POST /servers", [403, 403, 201]),
     ("GET /servers/{name}", [404, 200, 200]),
     ("GET /servers/{name}/tools", [404, 200, 200]),
+    ("GET /servers/{name}/invocations", [404, 409, 409]),
     ("PUT /servers/{name}", [403, 403, 200]),
     ("PATCH /servers/{name}", [403, 403, 200]),
     ("POST /servers/{name}/refresh", [403, 403, 200]),
