@@ -11,6 +11,7 @@ pub mod cli;
 mod commands;
 mod console;
 mod contexts;
+mod demo;
 pub mod discovery;
 mod export;
 mod feed;

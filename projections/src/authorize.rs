@@ -61,14 +61,14 @@ pub fn authorize_read<'a>(
     }
 }
 
-/// Whether the holder of an MCP token may call `action` (`server.tool`), by the rules in `view` at time `at`.
+/// Whether the holder of `token` may call `action` (`server.tool`), by the rules in `view` at time `at`.
 pub fn authorize<'a>(
     view: &'a ControlView,
     token: TokenId,
     action: &str,
     at: Timestamp,
 ) -> Result<Permit<'a>, Denial> {
-    let caller = Caller::holding(view, token, TokenKind::Mcp, at)?;
+    let caller = Caller::of_tools(view, token, at)?;
     let (server, tool) = action.split_once('.').ok_or(Denial::UnknownAction)?;
     caller.reach(view.servers.get(server).ok_or(Denial::UnknownAction)?)?.find(tool)
 }
@@ -92,6 +92,14 @@ impl<'a> Caller<'a> {
             Err(Denial::MemberDisabled)
         } else {
             Ok(Self { member, project: token.project.as_ref() })
+        }
+    }
+
+    /// Whoever may call tools with `token`: an agent, or a member in the Playground. It opens no door by itself.
+    pub fn of_tools(view: &'a ControlView, token: TokenId, at: Timestamp) -> Result<Self, Denial> {
+        match Self::holding(view, token, TokenKind::Mcp, at) {
+            Err(Denial::WrongTokenKind) => Self::holding(view, token, TokenKind::Browser, at),
+            held => held,
         }
     }
 

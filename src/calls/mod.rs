@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use toolgate_events::{
     Actor, CorrelationId, Event, ProjectName, RequestId, Timestamp,
     activity::{CallDenied, CallStarted, Denial},
-    control::{ApprovalTerms, TokenKind},
+    control::ApprovalTerms,
     now,
 };
 use toolgate_projections::{
@@ -212,8 +212,7 @@ impl Call<'_> {
 
 /// The project that a refusal is recorded under.
 fn project_of(view: &ControlView, actor: Actor, server: Option<&Arc<Server>>) -> Option<ProjectName> {
-    let reached =
-        || Caller::holding(view, actor.token, TokenKind::Mcp, now()).ok()?.reach(server?).ok()?.project();
+    let reached = || Caller::of_tools(view, actor.token, now()).ok()?.reach(server?).ok()?.project();
     let of_token = view.tokens.get(&actor.token).and_then(|token| token.issued.project.as_ref());
     of_token.or_else(reached).cloned()
 }

@@ -8,7 +8,7 @@ mod apply;
 mod approvals;
 mod audit;
 mod client;
-mod client_settings;
+pub(crate) mod client_settings;
 mod feed;
 mod import;
 mod members;
@@ -53,6 +53,8 @@ struct Cli {
 enum Command {
     /// Run the gateway
     Serve(Settings),
+    /// Try a throwaway gateway with a sample server
+    Demo(crate::demo::Demo),
     /// Add MCP servers, and choose which of their tools are allowed
     Server(Rules<servers::Command>),
     /// Add the servers from an MCP client's settings
@@ -141,6 +143,7 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
             start_tracing();
             gateway::serve(settings, &data.path()?).await
         }
+        Command::Demo(demo) => demo.run().await,
         Command::Server(Rules { command, target, dry_run }) => {
             command.run(&dry_run.applied_to(client(target)?).await?).await
         }

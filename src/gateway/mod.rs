@@ -6,7 +6,7 @@ mod work;
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
-pub use serve::{Signals, serve};
+pub use serve::{Signals, serve, serve_on};
 use settings::Settings;
 use tokio::sync::Semaphore;
 use toolgate_projections::ControlView;

@@ -3,6 +3,7 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     path::Path,
+    sync::Arc,
     time::Duration,
 };
 
@@ -21,9 +22,25 @@ use crate::{
 /// Time beyond the call timeout for the last calls to be recorded and answered.
 const SHUTDOWN_MARGIN: Duration = Duration::from_secs(10);
 
-pub async fn serve(mut settings: Settings, data_dir: &Path) -> anyhow::Result<()> {
-    let admin_token = bootstrap::chosen_admin_token()?;
+pub async fn serve(settings: Settings, data_dir: &Path) -> anyhow::Result<()> {
     let listener = Listener::bind(settings.listen)?;
+    let address = listener.address();
+    let ready = async |gateway: &Arc<Gateway>| {
+        announce(gateway, address, data_dir);
+        Ok(())
+    };
+    serve_on(listener, settings, data_dir, ready, std::future::pending()).await
+}
+
+/// `ready` runs before the first request. `also_stop` ends the gateway as a signal does.
+pub async fn serve_on(
+    listener: Listener,
+    mut settings: Settings,
+    data_dir: &Path,
+    ready: impl AsyncFnOnce(&Arc<Gateway>) -> anyhow::Result<()>,
+    also_stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let admin_token = bootstrap::chosen_admin_token()?;
     let log = Log::open(LogSettings {
         data_dir: data_dir.into(),
         nats_url: settings.nats_url.take(),
@@ -33,23 +50,31 @@ pub async fn serve(mut settings: Settings, data_dir: &Path) -> anyhow::Result<()
     .await?;
     let served = async {
         bootstrap::ensure_admin(&log, data_dir, admin_token).await?;
-        run(settings, log.clone(), data_dir, listener).await
+        run(settings, log.clone(), data_dir, listener, ready, also_stop).await
     };
     let outcome = served.await;
     log.close().await;
     outcome
 }
 
-async fn run(settings: Settings, log: Log, data_dir: &Path, listener: Listener) -> anyhow::Result<()> {
+async fn run(
+    settings: Settings,
+    log: Log,
+    data_dir: &Path,
+    listener: Listener,
+    ready: impl AsyncFnOnce(&Arc<Gateway>) -> anyhow::Result<()>,
+    also_stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
     let address = listener.address();
     let gateway = Gateway::open(settings, log, data_dir, address).await?;
     let mut signals = Signals::listen()?;
     write_private(&data_dir.join(DataFolder::URL_FILE), &local_url(address))?;
-    announce(&gateway, address, data_dir);
+    ready(&gateway).await?;
 
     let stop = async {
         tokio::select! {
             () = signals.next() => Ok(()),
+            () = also_stop => Ok(()),
             fault = gateway.log.failed() => Err(fault),
         }
     };

@@ -146,7 +146,7 @@ impl Service for Conversation {
 
 impl Conversation {
     pub fn caller<'a>(&self, view: &'a ControlView) -> Option<Caller<'a>> {
-        Caller::holding(view, self.actor.token, TokenKind::Mcp, now()).ok()
+        Caller::of_tools(view, self.actor.token, now()).ok()
     }
 
     pub fn call<'a>(&'a self, action: &'a str, found: Found<'a>, arguments: &'a RawValue) -> Call<'a> {

@@ -9,6 +9,7 @@ mod relay;
 pub mod transport;
 mod watch;
 
+pub use conversation::{Conversation, Offer};
 pub use direct::Subscribers;
 pub use direct::names;
 pub use endpoint::router;

@@ -5,6 +5,7 @@ mod expiry;
 mod history;
 mod live;
 mod offline;
+mod playground;
 mod rules;
 mod what_if;
 

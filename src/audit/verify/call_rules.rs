@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use toolgate_events::{
     ActivityEvent, Actor, ApprovalId, Event, MemberId, RequestId, Timestamp,
     activity::{ApprovalDecided, CallStarted},
-    control::{MAX_APPROVAL_SECONDS, Permission},
+    control::{MAX_APPROVAL_SECONDS, Permission, TokenKind},
 };
 use toolgate_projections::{ControlView, authorize, control::strictest};
 
@@ -72,6 +72,11 @@ impl CallRules {
         let (ActivityEvent::CallStarted(call), Some(actor)) = (&event.data, event.actor) else {
             return Ok(());
         };
+        let is_browser =
+            view.tokens.get(&actor.token).is_some_and(|token| token.issued.kind == TokenKind::Browser);
+        if is_browser && call.approval.is_none() {
+            return Err((Kind::Misjudged, "it passed from a browser without an approval"));
+        }
         if view.rules.is_empty() && call.rules.is_empty() && call.approval.is_none() {
             return Ok(());
         }

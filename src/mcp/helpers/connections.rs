@@ -38,7 +38,7 @@ struct Service<'a> {
 }
 
 impl Conversation {
-    pub(in crate::mcp) async fn connections(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
+    pub async fn connections(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
         let Arguments { server } = call.arguments()?;
         let is_named = given(server.as_deref()).is_some();
         let (catalog, view) = (&self.gateway.catalog, self.gateway.view());

@@ -37,7 +37,7 @@ pub fn operation(call: ToolCall, continuation: Continuation) -> Result<Operation
 
 impl Conversation {
     /// The helpers' definitions, which name the caller's services.
-    pub(super) fn list_helpers(&self, era: Era) -> Result<Box<RawValue>, Refusal> {
+    pub fn list_helpers(&self, era: Era) -> Result<Box<RawValue>, Refusal> {
         let tools = match era {
             Era::Legacy => &TOOLS,
             Era::Modern => &context::TOOLS_WITH_CONTEXT,

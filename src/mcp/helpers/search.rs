@@ -33,7 +33,7 @@ struct Reply<'a> {
 }
 
 impl Conversation {
-    pub(in crate::mcp) async fn search(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
+    pub async fn search(&self, call: &ToolCall) -> Result<Box<RawValue>, Refusal> {
         let arguments: Arguments = call.arguments()?;
         let (query, name) = (given(arguments.query.as_deref()), given(arguments.name.as_deref()));
         let wanted = name.or(query).ok_or_else(|| Refusal::invalid_arguments("give a query or a name"))?;

@@ -97,7 +97,8 @@ fn required(call: &Candidate, approval: &Approval) -> Stop {
         link(&call.gateway.public_url, approval.id),
         approval.expires_at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
     );
-    Stop { approval: Some(approval.id), ..Stop::new(Denial::ApprovalRequired, "approval_required", message) }
+    let stop = Stop::new(Denial::ApprovalRequired, "approval_required", message);
+    Stop { approval: Some(approval.id), refusal: stop.refusal.awaiting(approval.id).into(), ..stop }
 }
 
 fn rejected(id: ApprovalId) -> Stop {

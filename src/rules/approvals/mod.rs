@@ -196,7 +196,7 @@ fn find(book: &Book, view: &ControlView, person: Actor, id: ApprovalId) -> Resul
 }
 
 /// The same JSON, with escapes for the characters that are invisible or reorder the text around them.
-fn legible(json: &str) -> String {
+pub fn legible(json: &str) -> String {
     let mut text = String::with_capacity(json.len());
     for character in json.chars() {
         if character != '\x7f' && (character.is_ascii() || character.escape_debug().len() == 1) {

@@ -1,0 +1,50 @@
+//! The Playground: a member tries actions by hand, and approves each one first.
+
+mod fields;
+mod form;
+mod gate;
+mod outcome;
+mod page;
+mod search;
+mod thread;
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    routing::{get, post},
+};
+use toolgate_events::{ContextId, CorrelationId};
+
+use crate::{
+    browser::Session,
+    gateway::Gateway,
+    log::LogError,
+    mcp::{Conversation, Offer},
+};
+
+const HOME: &str = "/playground";
+
+pub fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route(HOME, get(search::show))
+        .route("/playground/action", get(form::show).post(form::submit))
+        .route("/playground/{thread}", get(page::show))
+        .route("/playground/{thread}/decision", post(page::decide))
+        .route("/playground/{thread}/images/{entry}/{image}", get(page::image))
+        .route_layer(Extension(Arc::<thread::Threads>::default()))
+}
+
+/// The helpers, as an agent of this member's would have them.
+async fn helpers(
+    session: &Session,
+    context: ContextId,
+    correlation: Option<CorrelationId>,
+) -> Result<Conversation, LogError> {
+    let (gateway, actor) = (session.gateway.clone(), session.actor);
+    if gateway.contexts.enter(actor, context).await.is_none() {
+        gateway.contexts.begin(actor, context).await?;
+    }
+    let context = gateway.contexts.enter(actor, context).await;
+    Ok(Conversation { gateway, actor, offer: Offer::Helpers, context, session: correlation })
+}
