@@ -3,6 +3,7 @@
 mod accounts;
 pub mod agent;
 mod api;
+mod apps;
 pub mod audit;
 mod browser;
 mod calls;

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{
     AccountError, Accounts, CALLBACK_PATH, Grant,
-    oauth::{Client, Issuer, Provider, Registration, parameter},
+    oauth::{Client, Issuer, Provider, Registration, parameter, pkce::code_request},
 };
 use crate::{
     browser::same_secret,
@@ -66,15 +66,8 @@ impl Accounts {
         };
         let mut url = self.network.check(&provider.metadata.authorization_endpoint)?;
         url.query_pairs_mut()
-            .extend_pairs([
-                ("response_type", "code"),
-                ("client_id", &flow.issuer.client.id),
-                ("redirect_uri", &flow.redirect_uri),
-                ("state", &flow.state),
-                ("code_challenge", &Digest::of(&flow.verifier).to_string()),
-                ("code_challenge_method", "S256"),
-                ("resource", &flow.issuer.resource),
-            ])
+            .extend_pairs(code_request(&flow.issuer.client, &flow.redirect_uri, &flow.state, &flow.verifier))
+            .append_pair("resource", &flow.issuer.resource)
             .extend_pairs((!scope.is_empty()).then_some(("scope", &scope)))
             // OpenID Connect ignores a request for offline access without it.
             .extend_pairs(

@@ -4,7 +4,7 @@ mod error;
 mod flow;
 mod grant;
 mod link;
-mod oauth;
+pub mod oauth;
 pub mod pages;
 mod refresh;
 mod revocation;

@@ -1,6 +1,5 @@
-//! `/accounts`, `/servers/{name}/account`, `/presets` and `/login`
+//! `/accounts`, `/servers/{name}/account`, `/presets`, `/login` and `/members/{id}/invitation`
 
-use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use toolgate_events::{MemberId, ServerName, Timestamp};
 use toolgate_projections::{ControlView, control::Server};
@@ -9,13 +8,13 @@ use utoipa_axum::routes;
 
 use super::{
     Routes,
-    extract::{Body, Path, Viewer},
+    extract::{Admin, Body, Path, Viewer},
     reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
 };
 use crate::{
     accounts::{AccountStatus, CALLBACK_PATH, PastedToken, connect_link},
     catalog::{PRESETS, Preset},
-    commands::accounts::personal_server,
+    commands::{Pass, accounts::personal_server},
 };
 
 pub fn routes() -> Routes {
@@ -24,6 +23,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_account, connect_account, disconnect_account))
         .routes(routes!(list_presets))
         .routes(routes!(issue_sign_in_link))
+        .routes(routes!(invite_member))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -102,7 +102,17 @@ async fn list_presets(viewer: Viewer) -> Listed<Offered> {
 #[utoipa::path(post, path = "/login", tag = "accounts", request_body = Login, responses((status = CREATED, body = Revised<SignInLink>)))]
 async fn issue_sign_in_link(viewer: Viewer, Body(login): Body<Login>) -> Created<SignInLink> {
     let pass = viewer.command().issue_sign_in_link(login.member.unwrap_or(viewer.member.id)).await?;
-    let link = format!("{}/login/{}", viewer.gateway.public_url, pass.secret.expose_secret());
+    sign_in_link(&viewer, &pass)
+}
+
+/// Make a link that signs a member in, once, within seven days, and lets them choose a password
+#[utoipa::path(post, path = "/members/{id}/invitation", tag = "members", responses((status = CREATED, body = Revised<SignInLink>)))]
+async fn invite_member(Admin(admin): Admin, Path(id): Path<MemberId>) -> Created<SignInLink> {
+    sign_in_link(&admin, &admin.command().invite(id).await?)
+}
+
+fn sign_in_link(viewer: &Viewer, pass: &Pass) -> Created<SignInLink> {
+    let link = pass.link(&viewer.gateway.public_url);
     created(Revised { value: SignInLink { link, expires_at: pass.expires_at }, revision: pass.revision })
 }
 

@@ -36,6 +36,8 @@ struct Token {
     kind: TokenKind,
     name: String,
     member: MemberId,
+    /// Whether it is the grant of an app that connected by OAuth.
+    app: bool,
     project: Option<ProjectName>,
     #[schema(value_type = String, format = DateTime)]
     created_at: Timestamp,
@@ -109,6 +111,7 @@ async fn describe(viewer: &Viewer, token: &control::Token) -> Reply<Token> {
         kind: issued.kind,
         name: viewer.gateway.log.vault().get(issued.label).await?.unwrap_or_default(),
         member: issued.member,
+        app: issued.app.is_some(),
         project: issued.project.clone(),
         created_at: token.issued_at,
         expires_at: issued.expires_at,

@@ -1,8 +1,13 @@
 //! What a person's browser is served: the session, and the rules that hold for every page.
 
+mod cookie;
+mod door;
 mod page;
+mod password_pages;
+mod passwords;
 mod session;
 mod sign_in;
+mod sso;
 
 use std::sync::Arc;
 
@@ -15,16 +20,18 @@ use axum::{
     routing::get,
 };
 pub use page::{Notice, Page, render};
+pub use passwords::Passwords;
 pub use session::{Posted, Session, same_secret};
+pub use sign_in::first_link;
+pub use sso::{Sso, SsoSettings};
 
-use crate::{accounts, console, gateway::Gateway, rules::approvals};
+use crate::{accounts, apps, console, gateway::Gateway, rules::approvals};
 
+pub const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+/// A page may set any of them itself.
 const HEADERS: [(header::HeaderName, &str); 4] = [
-    (
-        header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
-         form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
-    ),
+    (header::CONTENT_SECURITY_POLICY, POLICY),
     // With `no-referrer`, a browser would send our own forms with `Origin: null`.
     (header::REFERRER_POLICY, "same-origin"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -36,6 +43,9 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     Router::new()
         .merge(sign_in::routes())
+        .merge(password_pages::routes())
+        .merge(sso::routes())
+        .merge(apps::routes())
         .merge(accounts::pages::routes())
         .merge(approvals::page::routes())
         .merge(console::routes())
@@ -48,6 +58,8 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
 /// A page's command runs to its end even if the browser goes away.
 async fn serve(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let mut response = gateway.work.to_the_end(next.run(request)).await;
-    response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
     response
 }

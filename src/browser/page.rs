@@ -6,6 +6,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
 };
 
+use super::door::Door;
 use crate::http::Problem;
 
 pub type Page = Result<Response, Notice>;
@@ -17,6 +18,7 @@ pub struct Notice {
     status: StatusCode,
     title: String,
     text: String,
+    door: Option<Box<Door>>,
 }
 
 pub fn render(template: impl Template) -> Page {
@@ -26,7 +28,11 @@ pub fn render(template: impl Template) -> Page {
 
 impl Notice {
     pub fn new(title: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { status: StatusCode::OK, title: title.into(), text: text.into() }
+        Self { status: StatusCode::OK, title: title.into(), text: text.into(), door: None }
+    }
+
+    pub(super) fn with_door(self, door: Door) -> Self {
+        Self { door: Some(door.into()), ..self }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -40,7 +46,7 @@ impl<Error: Into<Problem>> From<Error> for Notice {
         if let Some(first) = detail.get_mut(..1) {
             first.make_ascii_uppercase();
         }
-        Self { status, title: "That did not work".into(), text: detail + "." }
+        Self { status, title: "That did not work".into(), text: detail + ".", door: None }
     }
 }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use axum::{
     Form,
     extract::{FromRequest, FromRequestParts, Request},
-    http::{StatusCode, header, request::Parts},
+    http::{Method, StatusCode, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use toolgate_events::{Actor, control::TokenKind, now};
 use toolgate_projections::{Caller, ControlView};
 
-use super::Notice;
+use super::{Notice, cookie::Cookie, door};
 use crate::{
     commands::{Command, CommandError, Precondition, members::Profile},
     gateway::Gateway,
@@ -54,21 +54,6 @@ impl Session {
     }
 }
 
-/// The value of `Set-Cookie`. `Lax`, since a provider sends the member back from another site.
-pub(super) fn cookie(gateway: &Gateway, secret: &str, seconds: i64) -> String {
-    let secure = if is_secure(gateway) { "; Secure" } else { "" };
-    format!("{}{secret}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}", cookie_prefix(gateway))
-}
-
-/// `__Host-` keeps a neighbouring subdomain from planting a session.
-fn cookie_prefix(gateway: &Gateway) -> &'static str {
-    if is_secure(gateway) { "__Host-toolgate=" } else { "toolgate=" }
-}
-
-fn is_secure(gateway: &Gateway) -> bool {
-    gateway.public_url.starts_with("https://")
-}
-
 /// Compares in constant time.
 pub fn same_secret(given: &str, expected: &str) -> bool {
     aws_lc_rs::constant_time::verify_slices_are_equal(given.as_bytes(), expected.as_bytes()).is_ok()
@@ -78,18 +63,10 @@ impl FromRequestParts<Arc<Gateway>> for Session {
     type Rejection = Notice;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Notice> {
-        // Another application's cookie on this host may hold any bytes.
-        let cookies = parts
-            .headers
-            .get_all(header::COOKIE)
-            .into_iter()
-            .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        let mut secrets = cookies
-            .filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(cookie_prefix(gateway)));
+        let mut secrets = Cookie::SESSION.values(gateway, &parts.headers);
         secrets.find_map(|secret| Self::of(gateway, secret, TokenKind::Browser)).ok_or_else(|| {
-            let how = "Run “toolgate login”, or ask an admin for a sign-in link. \
-                Open that link in this browser, then load this page again.";
-            Notice::new("Sign in first", how).with_status(StatusCode::UNAUTHORIZED)
+            let page = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
+            door::closed(gateway, page.map_or("/", |page| page.as_str()), "Sign in first", "")
         })
     }
 }

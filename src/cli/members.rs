@@ -11,7 +11,7 @@ use toolgate_events::MemberId;
 
 use super::{
     client::Client,
-    output::{details, each, table},
+    output::{cell, details, each, table},
 };
 
 const FIELDS: [&str; 7] = ["id", "name", "email", "role", "projects", "disabled", "permissions"];
@@ -21,6 +21,13 @@ pub enum Command {
     /// Add a member
     Add {
         name: String,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// Print a link that lets a member in, adding them first if they are new
+    Invite {
+        /// A new member's name, or a member's name, email or id
+        member: String,
         #[command(flatten)]
         fields: Fields,
     },
@@ -61,6 +68,7 @@ impl Command {
             Self::Add { name, fields } => {
                 client.submit(Method::POST, &["members"], fields.with(Some(name), None)).await?
             }
+            Self::Invite { member, fields } => return invite(client, member, fields).await,
             Self::List => {
                 return client
                     .show(&client.get(&["members"]).await?, |list| table(&list["items"], &FIELDS[..6], ""));
@@ -79,6 +87,21 @@ impl Command {
         };
         client.show(&answer, |member| details(member, &FIELDS))
     }
+}
+
+async fn invite(client: &Client, member: String, fields: Fields) -> anyhow::Result<()> {
+    let directory = Directory::load(client).await?;
+    let is_known = |known: &Value| ["id", "name", "email"].iter().any(|field| known[*field] == member);
+    let id = if !each(&directory.0).any(is_known) {
+        cell(&client.submit(Method::POST, &["members"], fields.with(Some(member), None)).await?.value["id"])
+    } else if fields.email.is_none() && fields.role.is_none() && fields.permissions.is_none() {
+        directory.id_of(&member)?
+    } else {
+        bail!("{member} is a member already; invite them with no flags, or use `toolgate member update`");
+    };
+    client.show(&client.submit(Method::POST, &["members", &id, "invitation"], json!({})).await?, |reply| {
+        format!("Send them this link. It works once, within seven days:\n\n{}", cell(&reply["link"]))
+    })
 }
 
 impl Fields {

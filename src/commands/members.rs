@@ -93,7 +93,7 @@ impl Command {
 }
 
 impl Profile {
-    fn checked(self) -> Result<Self, CommandError> {
+    pub(super) fn checked(self) -> Result<Self, CommandError> {
         check_line("name", &self.name)?;
         if let Some(email) = &self.email {
             check_line("email", email)?;
@@ -109,7 +109,7 @@ pub fn find(view: &ControlView, id: MemberId) -> Result<&Member, CommandError> {
     view.members.get(&id).map(AsRef::as_ref).ok_or(CommandError::NotFound("member"))
 }
 
-fn check_not_last_admin(view: &ControlView, member: &Member) -> Result<(), CommandError> {
+pub(super) fn check_not_last_admin(view: &ControlView, member: &Member) -> Result<(), CommandError> {
     let another = || view.members.values().any(|other| other.id != member.id && other.has(Permission::Admin));
     if member.has(Permission::Admin) && !another() { Err(CommandError::LastAdmin) } else { Ok(()) }
 }

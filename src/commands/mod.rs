@@ -1,6 +1,7 @@
 //! Commands: each turns the current rules into one control event, or a refusal.
 
 pub mod accounts;
+pub mod apps;
 pub mod bootstrap;
 mod error;
 pub mod members;
@@ -11,6 +12,7 @@ pub mod retention;
 pub mod rules;
 pub mod servers;
 mod sign_in;
+pub mod sso;
 pub mod tokens;
 
 use std::sync::Arc;
@@ -19,6 +21,7 @@ pub use error::CommandError;
 pub use rehearsal::Rehearsal;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::Value;
+pub use sign_in::Pass;
 use toolgate_events::{
     Actor, ControlEvent, MemberId, Revision, SecretId,
     control::{Permission, TokenKind},

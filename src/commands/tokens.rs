@@ -58,6 +58,8 @@ impl Command {
             kind: new.kind,
             hash: self.log.token_hash(secret.expose_secret()),
             member,
+            app: None,
+            ceiling: None,
             label: self.stage(&new.name).await?,
             project: new.project.clone(),
             expires_at: new.expires_at.into_iter().chain(ceiling).min(),
@@ -71,7 +73,10 @@ impl Command {
     pub(super) fn ceiling(&self, view: &ControlView) -> Option<Timestamp> {
         let actor = self.actor?;
         let is_admin = view.members.get(&actor.member)?.has(Permission::Admin);
-        view.tokens.get(&actor.token)?.issued.expires_at.filter(|_| !is_admin)
+        let issued = &view.tokens.get(&actor.token)?.issued;
+        // A session's own expiry is only how often its member must sign in.
+        let end = if issued.kind == TokenKind::Browser { issued.ceiling } else { issued.expires_at };
+        end.filter(|_| !is_admin)
     }
 
     pub async fn revoke_token(mut self, id: TokenId) -> Committed {

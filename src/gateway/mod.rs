@@ -9,12 +9,24 @@ use std::{net::SocketAddr, path::Path, sync::Arc};
 pub use serve::{Signals, serve, serve_on};
 use settings::Settings;
 use tokio::sync::Semaphore;
+use toolgate_events::TokenId;
 use toolgate_projections::ControlView;
 pub use work::Work;
 
 use crate::{
-    accounts::Accounts, catalog::Catalog, contexts::Contexts, discovery::Index, log::Log, mcp::Subscribers,
-    models::Models, rules::Rules, timeline::Timeline,
+    accounts::Accounts,
+    apps,
+    browser::{Passwords, Sso},
+    catalog::Catalog,
+    commands::{Command, Precondition},
+    contexts::Contexts,
+    discovery::Index,
+    http::Throttle,
+    log::Log,
+    mcp::Subscribers,
+    models::Models,
+    rules::Rules,
+    timeline::Timeline,
 };
 
 pub struct Gateway {
@@ -34,6 +46,10 @@ pub struct Gateway {
     pub feeds: crate::feed::Seats,
     pub telemetry: crate::telemetry::Telemetry,
     pub subscribers: Subscribers,
+    pub passwords: Passwords,
+    pub sso: Sso,
+    /// Of apps' grants.
+    pub refreshes: Throttle<TokenId>,
     pub work: Work,
 }
 
@@ -62,6 +78,9 @@ impl Gateway {
             telemetry: crate::telemetry::Telemetry::from_environment(&work)?,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
             subscribers: Subscribers::default(),
+            passwords: Passwords::default(),
+            sso: Sso::default(),
+            refreshes: apps::refresh_throttle(settings.app_token_lifetime),
             settings,
             log,
             work,
@@ -75,6 +94,11 @@ impl Gateway {
     /// The rules as they are now.
     pub fn view(&self) -> Arc<ControlView> {
         self.log.control().view()
+    }
+
+    /// For what the gateway does by itself.
+    pub fn command(&self) -> Command {
+        Command::new(self.log.clone(), None, Precondition::default())
     }
 
     async fn trim_index(self: Arc<Self>) {

@@ -14,6 +14,7 @@ use super::{
     settings::{DataFolder, Settings, secret_variable},
 };
 use crate::{
+    browser,
     commands::bootstrap,
     http::{self, Listener},
     log::{Log, LogSettings, write_private},
@@ -25,8 +26,10 @@ const SHUTDOWN_MARGIN: Duration = Duration::from_secs(10);
 pub async fn serve(settings: Settings, data_dir: &Path) -> anyhow::Result<()> {
     let listener = Listener::bind(settings.listen)?;
     let address = listener.address();
+    let started = toolgate_events::now();
     let ready = async |gateway: &Arc<Gateway>| {
-        announce(gateway, address, data_dir);
+        let is_first = gateway.view().tokens.values().all(|token| token.issued_at >= started);
+        announce(gateway, address, data_dir, is_first);
         Ok(())
     };
     serve_on(listener, settings, data_dir, ready, std::future::pending()).await
@@ -104,10 +107,14 @@ pub(super) fn local_url(mut address: SocketAddr) -> String {
     format!("http://{address}")
 }
 
-fn announce(gateway: &Gateway, address: SocketAddr, data_dir: &Path) {
+fn announce(gateway: &Gateway, address: SocketAddr, data_dir: &Path, is_first: bool) {
     println!("toolgate is listening on http://{address}");
     println!("  MCP endpoint  {}/mcp", gateway.public_url);
     println!("  Data folder   {}", data_dir.display());
+    if is_first && let Some(link) = browser::first_link(gateway) {
+        println!("This link signs the admin in to the console, once, within an hour:");
+        println!("  {link}");
+    }
     if gateway.view().servers.is_empty() {
         println!("Next, in another terminal:");
         println!("  toolgate server add NAME URL --projects all --allow all");

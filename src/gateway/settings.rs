@@ -7,7 +7,7 @@ use clap::{ArgAction, Args, builder::RangedU64ValueParser};
 use secrecy::SecretString;
 use url::Url;
 
-use crate::{catalog::Permitted, discovery::ModelSource, upstream::UpstreamLimits};
+use crate::{browser::SsoSettings, catalog::Permitted, discovery::ModelSource, upstream::UpstreamLimits};
 
 #[derive(Args, Debug)]
 pub struct Settings {
@@ -38,8 +38,13 @@ pub struct Settings {
     pub account_idle_timeout: Duration,
     #[command(flatten)]
     pub mirrors: crate::log::MirrorSettings,
+    /// How long an access token lasts, for an MCP client that connected by OAuth
+    #[arg(long, env = "TOOLGATE_APP_TOKEN_LIFETIME", default_value = "8h", value_parser = duration)]
+    pub app_token_lifetime: Duration,
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub sso: SsoSettings,
 }
 
 #[derive(Args, Clone, Copy, Debug)]

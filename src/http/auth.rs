@@ -1,16 +1,21 @@
 //! From a request's bearer token to who is calling.
 
 use axum::http::{HeaderMap, StatusCode, header};
-use toolgate_events::{Actor, activity::Denial, control::TokenKind, now};
+use toolgate_events::{Actor, TokenId, activity::Denial, control::TokenKind, now};
 use toolgate_projections::{Caller, ControlView};
 
-use super::Problem;
-use crate::log::Log;
+use super::{Problem, sealed::unseal};
+use crate::{apps::ACCESS_TOKEN, log::Log};
 
 /// Whose token the request carries. It may have been revoked since: [`admit`] says.
 pub fn identify(log: &Log, view: &ControlView, headers: &HeaderMap) -> Result<Actor, Problem> {
     let token = bearer(headers)
         .ok_or_else(|| unauthorized("send a token in the header Authorization: Bearer TOKEN"))?;
+    if token.starts_with(ACCESS_TOKEN) {
+        let grant = unseal::<TokenId>(log, ACCESS_TOKEN, token).and_then(|id| view.tokens.get(&id));
+        let why = "the access token has expired, or is not from this gateway";
+        return grant.map(|grant| grant.actor()).ok_or_else(|| unauthorized(why));
+    }
     let token = view.token_by_hash(&log.token_hash(token));
     token.map(|token| token.actor()).ok_or_else(|| unauthorized("this gateway did not issue that token"))
 }

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use axum::{
+    Form,
     body::{Body, HttpBody},
+    extract::{FromRequest, Request},
     http::StatusCode,
 };
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::Problem;
@@ -28,6 +31,15 @@ pub async fn read(mut body: Body, limit: usize) -> Result<Bytes, Problem> {
             Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", detail))
         }
     }
+}
+
+/// A small form, which anyone may send.
+pub async fn form<T: DeserializeOwned>(request: Request) -> Result<T, Problem> {
+    const MAX_BYTES: usize = 32 << 10;
+    let (parts, body) = request.into_parts();
+    let form = Form::from_request(Request::from_parts(parts, read(body, MAX_BYTES).await?.into()), &()).await;
+    form.map(|Form(fields)| fields)
+        .map_err(|error| Problem::bad_request("invalid_request", error.body_text()))
 }
 
 pub fn malformed(error: impl std::fmt::Display) -> Problem {

@@ -7,6 +7,8 @@ mod guard;
 mod health;
 mod listener;
 mod problem;
+pub mod sealed;
+mod throttle;
 
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ use axum::{Router, http::StatusCode, middleware, routing::get};
 pub use correlation::{correlation_header, correlation_id};
 pub use listener::{Expendable, Listener};
 pub use problem::Problem;
+pub use throttle::Throttle;
 
 use crate::{api, browser, gateway::Gateway, mcp, models};
 

@@ -16,6 +16,7 @@ use super::{
     transport::{Incoming, Rejection, Transport},
 };
 use crate::{
+    apps::challenge,
     gateway::Gateway,
     http::{auth, body, correlation_id},
 };
@@ -41,7 +42,8 @@ async fn serve(
 ) -> Result<Response, Rejection> {
     let (parts, body) = request.into_parts();
     let headers = &parts.headers;
-    let actor = auth::identify(&gateway.log, &gateway.view(), headers)?;
+    let actor = auth::identify(&gateway.log, &gateway.view(), headers)
+        .map_err(|problem| Rejection::challenging(problem, challenge(&gateway, &parts)))?;
     let incoming = match parts.method {
         Method::POST => {
             let body = body::read(body, gateway.settings.limits.max_request_bytes).await;
@@ -57,9 +59,10 @@ async fn serve(
     // After the body is read, so that a slow sender cannot carry old rules past a revocation.
     let view = gateway.view();
     let conversation = Conversation { gateway, actor, offer, context: None, session };
-    auth::admit(&view, actor, TokenKind::Mcp).inspect_err(|_| {
+    auth::admit(&view, actor, TokenKind::Mcp).map_err(|problem| {
         let requests = incoming.iter().flatten().flat_map(|incoming| &incoming.requests);
         requests.for_each(|request| conversation.record_turned_away(&view, request));
+        Rejection::challenging(problem, challenge(&conversation.gateway, &parts))
     })?;
     bad_session.map_or(Ok(()), Err)?;
     match incoming {

@@ -26,6 +26,7 @@ mod replay;
 mod rules;
 mod sdk_clients;
 mod search_model;
+mod sign_in;
 mod support;
 mod transports;
 mod upstream_client;

@@ -6,6 +6,7 @@ mod models;
 mod rules;
 mod scope;
 mod servers;
+mod sign_in;
 mod tokens;
 
 pub use accounts::*;
@@ -15,6 +16,7 @@ pub use rules::*;
 pub use scope::{Scope, ScopeSchema};
 use serde::{Deserialize, Serialize};
 pub use servers::*;
+pub use sign_in::*;
 pub use tokens::*;
 use utoipa::ToSchema;
 
@@ -30,7 +32,10 @@ payload! {
         "member.added" => MemberAdded,
         "member.updated" => MemberUpdated,
         "member.removed" => MemberRemoved,
+        "member.mapped" => MemberMapped,
+        "password.set" => PasswordSet,
         "token.issued" => TokenIssued,
+        "token.refreshed" => TokenRefreshed,
         "token.revoked" => TokenRevoked,
         "server.added" => ServerAdded,
         "server.updated" => ServerUpdated,

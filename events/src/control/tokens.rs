@@ -20,6 +20,12 @@ pub enum TokenKind {
     SignIn,
 }
 
+impl TokenKind {
+    pub fn is_for_browsers(self) -> bool {
+        matches!(self, Self::Browser | Self::SignIn)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct TokenIssued {
     pub token: TokenId,
@@ -27,6 +33,13 @@ pub struct TokenIssued {
     /// Keyed, so that a reader of the log cannot test guesses against it.
     pub hash: Digest,
     pub member: MemberId,
+    /// For the grant of an app that connected by OAuth: a keyed hash of its client id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<Digest>,
+    /// For a link or a browser's session: the latest that a token issued through it may expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ceiling: Option<Timestamp>,
     /// The token's name, in the vault.
     pub label: SecretId,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,5 +54,11 @@ pub struct TokenIssued {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TokenRevoked {
+    pub token: TokenId,
+}
+
+/// An app spent its refresh token, and was given the next.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TokenRefreshed {
     pub token: TokenId,
 }

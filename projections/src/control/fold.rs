@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, mem, sync::Arc};
 use imbl::OrdMap;
 use toolgate_events::{
     ControlEvent, Digest, MemberId, ProjectName, Recorded, Revision, SecretId, ServerName,
-    control::{Scope, ServerConfig, TokenIssued, TokenKind},
+    control::{Scope, ServerConfig, TokenIssued},
 };
 
 use super::{Attempt, ControlView, Definition, Member, Project, Server, Token};
@@ -51,11 +51,15 @@ impl ControlView {
                 if disabled {
                     released.extend(self.revoke_tokens(|token| {
                         token.member == updated.member
-                            && matches!(token.kind, TokenKind::Browser | TokenKind::SignIn)
+                            && (token.kind.is_for_browsers() || token.app.is_some())
                     })?);
                 }
             }
+            ControlEvent::MemberMapped(mapped) => released = self.map_member(mapped)?,
+            ControlEvent::PasswordSet(set) => released = self.set_password(set, recorded.event.actor)?,
             ControlEvent::MemberRemoved(removed) => {
+                self.identities.remove(&removed.member);
+                released.extend(self.passwords.remove(&removed.member));
                 for project in self.member_mut(removed.member)?.projects.clone() {
                     self.projects_of(removed.member, &project)?.remove(&project);
                 }
@@ -70,9 +74,10 @@ impl ControlView {
             }
             ControlEvent::TokenIssued(issued) => {
                 self.token_ids.insert(issued.hash, issued.token);
-                let token = Token { issued, issued_at: self.time, revoked: false, revision };
+                let token = Token { issued, issued_at: self.time, revoked: false, refreshes: 0, revision };
                 self.tokens.insert(token.issued.token, token.into());
             }
+            ControlEvent::TokenRefreshed(spent) => entry(&mut self.tokens, &spent.token)?.refreshes += 1,
             ControlEvent::TokenRevoked(revoked) => {
                 released.extend(revoke(entry(&mut self.tokens, &revoked.token)?, revision))
             }
@@ -179,7 +184,10 @@ impl ControlView {
     }
 
     /// Returns their labels.
-    fn revoke_tokens(&mut self, matches: impl Fn(&TokenIssued) -> bool) -> Result<Vec<SecretId>, FoldError> {
+    pub(super) fn revoke_tokens(
+        &mut self,
+        matches: impl Fn(&TokenIssued) -> bool,
+    ) -> Result<Vec<SecretId>, FoldError> {
         let mut labels = Vec::new();
         for id in keys_where(&self.tokens, |token| !token.revoked && matches(&token.issued)) {
             labels.extend(revoke(entry(&mut self.tokens, &id)?, self.revision));
@@ -187,14 +195,14 @@ impl ControlView {
         Ok(labels)
     }
 
-    fn member_mut(&mut self, id: MemberId) -> Result<&mut Member, FoldError> {
+    pub(super) fn member_mut(&mut self, id: MemberId) -> Result<&mut Member, FoldError> {
         let member = entry(&mut self.members, &id)?;
         member.revision = self.revision;
         Ok(member)
     }
 
     /// The member's projects, for a change that concerns `project`.
-    fn projects_of(
+    pub(super) fn projects_of(
         &mut self,
         member: MemberId,
         project: &ProjectName,

@@ -6,6 +6,7 @@ mod fold;
 mod listing;
 mod rule;
 mod server;
+mod sign_in;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -17,8 +18,9 @@ pub use listing::{Listing, Standing, Tool};
 pub use rule::{Rule, strictest};
 pub use server::Server;
 use toolgate_events::{
-    Actor, Digest, MemberId, ProjectName, ProviderName, Revision, RuleName, ServerName, Timestamp, TokenId,
-    control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, TokenIssued},
+    Actor, Digest, MemberId, ProjectName, ProviderName, Revision, RuleName, SecretId, ServerName, Timestamp,
+    TokenId,
+    control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, SsoIdentity, TokenIssued},
 };
 
 use crate::Provider;
@@ -32,6 +34,9 @@ pub struct ControlView {
     pub retention_days: u32,
     pub projects: OrdMap<ProjectName, Project>,
     pub members: OrdMap<MemberId, Arc<Member>>,
+    /// Each is a hash, in the vault.
+    pub passwords: OrdMap<MemberId, SecretId>,
+    pub identities: OrdMap<MemberId, SsoIdentity>,
     /// Revoked tokens stay, so that a call made with one is recorded with its reason.
     pub tokens: OrdMap<TokenId, Arc<Token>>,
     pub servers: OrdMap<ServerName, Arc<Server>>,
@@ -63,6 +68,8 @@ pub struct Token {
     pub issued: TokenIssued,
     pub issued_at: Timestamp,
     pub revoked: bool,
+    /// How many refresh tokens its app has spent.
+    pub refreshes: u64,
     pub revision: Revision,
 }
 
@@ -74,6 +81,8 @@ impl Default for ControlView {
             retention_days: DEFAULT_RETENTION_DAYS,
             projects: OrdMap::new(),
             members: OrdMap::new(),
+            passwords: OrdMap::new(),
+            identities: OrdMap::new(),
             tokens: OrdMap::new(),
             servers: OrdMap::new(),
             rules: OrdMap::new(),

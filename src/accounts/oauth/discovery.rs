@@ -122,7 +122,8 @@ impl Network {
         }
     }
 
-    async fn first<T: DeserializeOwned>(
+    /// The first of these documents that can be read, and where it came from.
+    pub async fn first<T: DeserializeOwned>(
         self,
         candidates: impl IntoIterator<Item = Url>,
         named_from: Zone,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolgate_events::{Timestamp, now};
 
-use super::{Client, Network, Provider, network::Place};
+use super::{Client, Network, Provider, network::Place, pkce::redemption};
 use crate::{accounts::AccountError, catalog::Credential};
 
 /// How long before its end a token is refreshed, unless that is more than half of its life.
@@ -60,13 +60,7 @@ impl Network {
         verifier: &str,
         redirect_uri: &str,
     ) -> Result<Tokens, AccountError> {
-        let form = [
-            ("grant_type", "authorization_code"),
-            ("code", code),
-            ("code_verifier", verifier),
-            ("redirect_uri", redirect_uri),
-        ];
-        self.exchange(issuer, &form).await
+        self.exchange(issuer, &redemption(code, verifier, redirect_uri)).await
     }
 
     pub async fn refresh(self, old: Tokens) -> Result<Tokens, AccountError> {
@@ -116,7 +110,7 @@ impl Network {
 }
 
 /// Besides the standard's codes, these are GitHub's and Slack's.
-fn refusal(status: StatusCode, code: Option<&str>) -> AccountError {
+pub(super) fn refusal(status: StatusCode, code: Option<&str>) -> AccountError {
     match code.filter(|_| !status.is_server_error()) {
         Some(
             "invalid_grant"

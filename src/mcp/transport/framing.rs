@@ -76,6 +76,15 @@ impl Rejection {
     }
 }
 
+impl Rejection {
+    /// A 401 that tells the client where to get a token.
+    pub fn challenging(problem: Problem, challenge: header::HeaderValue) -> Self {
+        let mut rejection = Self::from(problem);
+        rejection.0.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        rejection
+    }
+}
+
 impl From<RpcError> for Rejection {
     fn from(error: RpcError) -> Self {
         Self::bad_request(RawValue::NULL, error)

@@ -72,6 +72,7 @@ const GRID: &[(&str, [u16; 3])] = &[
     ("GET /members", [200, 200, 200]),
     ("POST /members", [403, 403, 201]),
     ("GET /members/{id}", [404, 200, 200]),
+    ("POST /members/{id}/invitation", [403, 403, 201]),
     ("PATCH /members/{id}", [403, 403, 200]),
     ("DELETE /members/{id}", [403, 403, 200]),
     ("DELETE /projects/{name}", [403, 403, 200]),

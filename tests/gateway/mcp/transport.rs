@@ -101,7 +101,8 @@ async fn a_bad_request_sends_nothing() {
             .await
             .assert_rpc_error(401, -32600, "kind mcp");
         let anonymous = Reply::to(HTTP.request(method, &agent.endpoint).body(call.clone())).await;
-        assert_eq!((anonymous.status, anonymous.header("www-authenticate")), (401, "Bearer"));
+        assert_eq!(anonymous.status, 401);
+        assert!(anonymous.header("www-authenticate").starts_with("Bearer resource_metadata="));
     }
     assert!(scene.upstream.calls().is_empty());
 }

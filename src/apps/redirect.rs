@@ -1,0 +1,32 @@
+//! Where a code may be sent.
+
+use url::{Host, Url};
+
+/// Schemes that a browser handles itself, unlike an app's own.
+const BUILT_IN: [&str; 11] =
+    ["http", "javascript", "vbscript", "data", "blob", "file", "filesystem", "about", "ftp", "ws", "wss"];
+
+/// HTTPS, HTTP on this computer, or an app's own scheme (RFC 8252).
+pub fn usable(uri: &str) -> Option<Url> {
+    let url = Url::parse(uri).ok()?;
+    let is_plain = url.fragment().is_none() && url.username().is_empty() && url.password().is_none();
+    (is_plain && (is_loopback(&url) || !BUILT_IN.contains(&url.scheme()))).then_some(url)
+}
+
+/// Exactly, except that a program on this computer listens on whichever port is free.
+pub fn matches(registered: &str, asked: &str) -> bool {
+    let portless = |uri| {
+        let mut url = usable(uri).filter(is_loopback)?;
+        url.set_port(None).ok().map(|()| url)
+    };
+    registered == asked || portless(registered).is_some_and(|url| Some(url) == portless(asked))
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    url.scheme() == "http"
+        && url.host().is_some_and(|host| match host {
+            Host::Domain(name) => name == "localhost",
+            Host::Ipv4(address) => address.is_loopback(),
+            Host::Ipv6(address) => address.is_loopback(),
+        })
+}
