@@ -50,6 +50,15 @@ need_server() {
     if [[ -d /run/systemd/system ]]; then as_root systemctl stop "$1.service"; fi
 }
 
+# Sets CHROMIUM to a browser for the console's tests, unless it is set.
+need_chromium() {
+    if [[ -z ${CHROMIUM:-} ]]; then
+        need_program chromium
+        CHROMIUM=$(command -v chromium)
+    fi
+    export CHROMIUM
+}
+
 # What it takes to build and run the gateway.
 need_gateway_tools() {
     have cargo || die "Rust is not installed: get it from https://rustup.rs, then try again in a new terminal"

@@ -26,7 +26,7 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Question {
+pub struct Question {
     /// `server.tool`.
     action: Option<String>,
     /// A member's id. With neither this nor `action`, it is the caller's.
@@ -39,7 +39,7 @@ struct Question {
 
 /// List who can call an action, or what a member can call, and why
 #[utoipa::path(get, path = "/access", tag = "audit", params(Question), responses((status = OK, body = Access)))]
-async fn get_access(viewer: Viewer, Query(question): Query<Question>) -> Result<Json<Access>, Problem> {
+pub async fn get_access(viewer: Viewer, Query(question): Query<Question>) -> Result<Json<Access>, Problem> {
     let Question { action, member, at } = question;
     if action.as_ref().is_some_and(|action| !action.contains('.')) {
         return Err(CommandError::Invalid("action: an action is written as server.tool".into()).into());

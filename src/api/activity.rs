@@ -26,7 +26,7 @@ pub fn routes() -> Routes {
 
 /// List the calls that the caller may see, newest first
 #[utoipa::path(get, path = "/activity", tag = "activity", params(ActivityQuery), responses((status = OK, body = ActivityPage)))]
-async fn list_activity(
+pub async fn list_activity(
     viewer: Viewer,
     Query(query): Query<ActivityQuery>,
 ) -> Result<Json<ActivityPage>, Problem> {
@@ -49,7 +49,7 @@ async fn export_activity(viewer: Viewer, Query(query): Query<ActivityQuery>) -> 
 
 /// Count the calls that the caller may see, with their error rates and latencies
 #[utoipa::path(get, path = "/usage", tag = "activity", params(UsageQuery), responses((status = OK, body = Usage)))]
-async fn show_usage(viewer: Viewer, Query(query): Query<UsageQuery>) -> Result<Json<Usage>, Problem> {
+pub async fn show_usage(viewer: Viewer, Query(query): Query<UsageQuery>) -> Result<Json<Usage>, Problem> {
     let store = viewer.gateway.timeline.current().await?;
     let usage = store.usage(&Visibility::of(&viewer.member, &viewer.view, now()), &query, now()).await;
     usage.map_err(TimelineError::from)?.map(Json).ok_or_else(|| {

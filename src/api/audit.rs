@@ -51,7 +51,7 @@ struct AuditKey {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Bounds {
+pub struct Bounds {
     /// Leave out the seals' ranges that end before this time.
     #[param(value_type = Option<String>, format = DateTime)]
     since: Option<Timestamp>,
@@ -95,7 +95,7 @@ async fn get_audit_key(viewer: Viewer) -> Result<Json<AuditKey>, Problem> {
 
 /// Seal the log up to its head, and export it as JSON Lines
 #[utoipa::path(get, path = "/audit/export", tag = "audit", params(Bounds), responses((status = OK, body = String, content_type = "application/jsonl")))]
-async fn export_log(
+pub async fn export_log(
     viewer: Viewer,
     Query(Bounds { since, until }): Query<Bounds>,
 ) -> Result<Response, Problem> {

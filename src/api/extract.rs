@@ -14,6 +14,7 @@ use toolgate_events::{
 use toolgate_projections::{Caller, ControlView, control::Member};
 
 use crate::{
+    browser::Session,
     commands::{Command, CommandError, Precondition},
     gateway::Gateway,
     http::{Problem, auth, body},
@@ -51,6 +52,14 @@ impl Viewer {
 
     pub fn sees_member(&self, id: MemberId) -> bool {
         id == self.member.id || self.sees_all()
+    }
+}
+
+/// The console asks the API's questions as the member who is signed in.
+impl From<&Session> for Viewer {
+    fn from(Session { gateway, view, actor, .. }: &Session) -> Self {
+        let (member, precondition) = (Member::clone(&view.members[&actor.member]), Precondition::default());
+        Self { gateway: gateway.clone(), view: view.clone(), member, actor: *actor, precondition }
     }
 }
 

@@ -1,10 +1,10 @@
 //! The HTTP API: commands and queries under `/api/v1`, and the OpenAPI document that its routes generate.
 
-mod access;
+pub mod access;
 mod accounts;
-mod activity;
+pub mod activity;
 mod approvals;
-mod audit;
+pub mod audit;
 mod dry_run;
 mod events;
 mod extract;
@@ -15,10 +15,10 @@ mod projects;
 mod providers;
 mod reply;
 mod rules;
-mod servers;
+pub mod servers;
 mod sessions;
 mod settings;
-mod tokens;
+pub mod tokens;
 mod tools;
 
 use std::sync::Arc;
@@ -31,7 +31,7 @@ use axum::{
     response::Response,
     routing::get,
 };
-pub use extract::Query;
+pub use extract::{Admin, Path, Query, Viewer};
 use utoipa::{
     OpenApi, PartialSchema,
     openapi::{

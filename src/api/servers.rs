@@ -42,22 +42,22 @@ pub fn routes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Server {
-    name: ServerName,
-    description: String,
-    status: Status,
+pub struct Server {
+    pub name: ServerName,
+    pub description: String,
+    pub status: Status,
     /// The caller's own account, at a personal server.
     #[serde(skip_serializing_if = "Option::is_none")]
-    account: Option<AccountStatus>,
+    pub account: Option<AccountStatus>,
     /// For a member, only the tools that they may call.
-    tools: Vec<ToolSummary>,
+    pub tools: Vec<ToolSummary>,
     #[serde(flatten)]
-    setup: Option<Setup>,
+    pub setup: Option<Setup>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+pub enum Status {
     /// The first listing since the gateway started, or since the connection changed, is under way.
     Listing,
     Ready,
@@ -67,40 +67,40 @@ enum Status {
 
 /// What only admins and auditors see.
 #[derive(Serialize, ToSchema)]
-struct Setup {
+pub struct Setup {
     /// Without its query, which can hold a secret. An auditor sees only its origin.
-    url: Option<String>,
-    transport: Option<Transport>,
+    pub url: Option<String>,
+    pub transport: Option<Transport>,
     /// For admins only, and without its arguments, which can hold a secret.
     #[serde(skip_serializing_if = "Option::is_none")]
-    command: Option<String>,
+    pub command: Option<String>,
     /// The names of the command's variables, for admins only.
     #[serde(skip_serializing_if = "Option::is_none")]
-    env: Option<Vec<String>>,
-    auth: AuthSummary,
+    pub env: Option<Vec<String>>,
+    pub auth: AuthSummary,
     #[schema(value_type = ScopeSchema)]
-    projects: Scope<ProjectName>,
+    pub projects: Scope<ProjectName>,
     #[schema(value_type = ScopeSchema)]
-    allow: Scope<ToolName>,
-    resources: bool,
-    prompts: bool,
+    pub allow: Scope<ToolName>,
+    pub resources: bool,
+    pub prompts: bool,
     /// Names on the allow-list that the server does not list.
-    unlisted: Vec<ToolName>,
+    pub unlisted: Vec<ToolName>,
     #[serde(flatten)]
-    listing: ListingStatus,
+    pub listing: ListingStatus,
 }
 
 #[derive(Serialize, ToSchema)]
-struct AuthSummary {
+pub struct AuthSummary {
     #[serde(rename = "type")]
     kind: AuthKind,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct ToolSummary {
-    name: ToolName,
-    status: Standing,
-    digest: Digest,
+pub struct ToolSummary {
+    pub name: ToolName,
+    pub status: Standing,
+    pub digest: Digest,
 }
 
 /// List the servers that the caller may see
@@ -187,7 +187,7 @@ async fn remove_server(
 
 /// List a server's tools now
 #[utoipa::path(post, path = "/servers/{name}/refresh", tag = "servers", responses((status = OK, body = Revised<Server>)))]
-async fn refresh_server(Admin(admin): Admin, Path(name): Path<String>) -> Reply<Server> {
+pub async fn refresh_server(Admin(admin): Admin, Path(name): Path<String>) -> Reply<Server> {
     let gateway = &admin.gateway;
     gateway.catalog.refresh(find(&admin.view, &name)?, Instant::now(), Some(admin.actor)).await.map_err(
         |error| {
@@ -221,7 +221,7 @@ pub(super) fn visible_tools<'a>(
     Ok(reach.permits().map(|permit| &reach.listing()[&permit.definition().name]).collect())
 }
 
-async fn describe_once_listed(
+pub async fn describe_once_listed(
     admin: &Viewer,
     server: &Arc<control::Server>,
     since: Instant,
@@ -232,7 +232,7 @@ async fn describe_once_listed(
     describe(admin, find(&admin.gateway.view(), &server.name).unwrap_or(server)).await
 }
 
-async fn describe(viewer: &Viewer, server: &Arc<control::Server>) -> Reply<Server> {
+pub async fn describe(viewer: &Viewer, server: &Arc<control::Server>) -> Reply<Server> {
     let tools = visible_tools(viewer, server)?.into_iter().map(ToolSummary::from).collect();
     let catalog = &viewer.gateway.catalog;
     let listing = catalog.status(server).await;

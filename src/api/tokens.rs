@@ -31,27 +31,27 @@ pub fn routes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Token {
-    id: TokenId,
-    kind: TokenKind,
-    name: String,
-    member: MemberId,
+pub struct Token {
+    pub id: TokenId,
+    pub kind: TokenKind,
+    pub name: String,
+    pub member: MemberId,
     /// Whether it is the grant of an app that connected by OAuth.
-    app: bool,
-    project: Option<ProjectName>,
+    pub app: bool,
+    pub project: Option<ProjectName>,
     #[schema(value_type = String, format = DateTime)]
-    created_at: Timestamp,
+    pub created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
-    expires_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
     /// What a model key may use.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<ScopeSchema>)]
-    models: Option<Scope<ModelName>>,
+    pub models: Option<Scope<ModelName>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    budget: Option<Budget>,
+    pub budget: Option<Budget>,
     /// Against the budget, in its present period.
     #[serde(skip_serializing_if = "Option::is_none")]
-    spending: Option<Spending>,
+    pub spending: Option<Spending>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -104,7 +104,7 @@ async fn revoke_token(
     removed(&*viewer.command().revoke_token(id).await?).map(Outcome::Done)
 }
 
-async fn describe(viewer: &Viewer, token: &control::Token) -> Reply<Token> {
+pub async fn describe(viewer: &Viewer, token: &control::Token) -> Reply<Token> {
     let issued = &token.issued;
     let value = Token {
         id: issued.token,

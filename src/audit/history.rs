@@ -21,6 +21,8 @@ pub enum Subject {
     Server(ServerName),
     Member(MemberId),
     Project(ProjectName),
+    /// Every change, without its values.
+    Everything,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -98,6 +100,7 @@ impl Subject {
             Self::Server(name) => view.servers.get(name).map(|server| server.revision),
             Self::Member(id) => view.members.get(id).map(|member| member.revision),
             Self::Project(name) => view.projects.get(name).map(|project| project.revision),
+            Self::Everything => None,
         }
     }
 
@@ -120,6 +123,7 @@ impl Subject {
                 let members = view.members.values().filter(|member| member.projects.contains(name));
                 [("members".into(), members.map(|member| json!(member.id)).collect())].into()
             }
+            Self::Everything => return None,
         })
     }
 
@@ -128,6 +132,7 @@ impl Subject {
             Self::Server(name) => about.get("server") == Some(&json!(name)),
             Self::Member(id) => about.get("member") == Some(&json!(id)),
             Self::Project(name) => about.get("project") == Some(&json!(name)),
+            Self::Everything => true,
         }
     }
 }

@@ -8,7 +8,7 @@ use axum::{
     http::{Method, StatusCode, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use toolgate_events::{Actor, control::TokenKind, now};
+use toolgate_events::{Actor, Revision, control::TokenKind, now};
 use toolgate_projections::{Caller, ControlView};
 
 use super::{Notice, cookie::Cookie, door};
@@ -33,6 +33,11 @@ pub struct Posted<T>(pub Session, pub T);
 impl Session {
     pub fn command(&self) -> Command {
         Command::new(self.gateway.log.clone(), Some(self.actor), Precondition::default())
+    }
+
+    /// Is refused if what it changes has changed since the revision that a page showed.
+    pub fn command_at(&self, revision: Revision) -> Command {
+        Command::new(self.gateway.log.clone(), Some(self.actor), Precondition(Some(revision)))
     }
 
     /// For the `csrf` field of every form.

@@ -2,6 +2,7 @@
 
 mod address;
 mod connection;
+mod difference;
 mod invocations;
 mod listing;
 mod personal;
@@ -15,6 +16,7 @@ use std::{sync::Arc, time::Duration};
 pub use address::{Address, AddressFields, CommandLine, Transport};
 pub use connection::{Auth, Connection, Credential, Permitted, Personal};
 use dashmap::DashMap;
+pub use difference::difference;
 pub use listing::SetAside;
 use parking_lot::Mutex;
 pub use presets::{PRESETS, Preset};

@@ -1,12 +1,8 @@
 //! Agent tools: a member's services, and their own accounts at them.
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::{
-    Router,
     extract::Path,
-    response::{IntoResponse, Redirect},
     routing::{get, post},
 };
 use futures_util::future::try_join_all;
@@ -14,15 +10,15 @@ use serde::de::IgnoredAny;
 use toolgate_events::control::Permission;
 use toolgate_projections::{Caller, Reach};
 
-use super::Frame;
+use super::{Frame, Routes, go_to};
 use crate::{
     accounts::{AccountStatus, connect_link},
     browser::{Notice, Page, Posted, Session, render},
     gateway::Gateway,
 };
 
-pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new().route("/", get(show)).route("/accounts/{server}/disconnect", post(disconnect))
+pub fn routes() -> Routes {
+    Routes::new().route("/", get(show)).route("/accounts/{server}/disconnect", post(disconnect))
 }
 
 #[derive(Template)]
@@ -53,7 +49,7 @@ async fn show(session: Session) -> Page {
 
 async fn disconnect(Path(server): Path<String>, Posted(session, _): Posted<IgnoredAny>) -> Page {
     session.command().disconnect_account(&server, session.actor.member).await?;
-    Ok(Redirect::to("/").into_response())
+    go_to("/")
 }
 
 async fn describe<'a>(gateway: &Gateway, reach: Reach<'a>) -> Result<Service<'a>, Notice> {

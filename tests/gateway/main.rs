@@ -10,6 +10,7 @@ mod audit;
 mod catalog;
 mod cli;
 mod configuration;
+mod console;
 mod crashes;
 mod demo;
 mod event_log;

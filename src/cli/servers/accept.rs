@@ -6,12 +6,14 @@ use anyhow::{bail, ensure};
 use clap::Args;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
-use similar::TextDiff;
 
 use super::render;
-use crate::cli::{
-    client::Client,
-    output::{cell, each, print},
+use crate::{
+    catalog::difference,
+    cli::{
+        client::Client,
+        output::{cell, each, print},
+    },
 };
 
 #[derive(Args)]
@@ -33,7 +35,9 @@ impl Accept {
         }
         held.retain(|tool| self.tools.is_empty() || self.tools.iter().any(|name| tool["name"] == *name));
         if !client.json {
-            held.iter().try_for_each(|tool| print(&difference(tool)))?;
+            held.iter().try_for_each(|tool| {
+                print(&difference(&cell(&tool["name"]), &tool["pinned"], &tool["definition"]))
+            })?;
         }
         ensure!(
             held.is_empty() || self.yes || confirm()?,
@@ -47,18 +51,6 @@ impl Accept {
             render::summary,
         )
     }
-}
-
-fn difference(tool: &Value) -> String {
-    let (name, old, new) =
-        (cell(&tool["name"]), format!("{:#}\n", tool["pinned"]), format!("{:#}\n", tool["definition"]));
-    if old == new {
-        return format!("{name}: only the order of its fields, or the spelling of a value, has changed.");
-    }
-    TextDiff::from_lines(&old, &new)
-        .unified_diff()
-        .header(&format!("{name} (allowed)"), &format!("{name} (now)"))
-        .to_string()
 }
 
 fn confirm() -> io::Result<bool> {

@@ -1,0 +1,138 @@
+// From an empty gateway to a call in Activity, through every page.
+// Arguments: the first admin's sign-in link, an upstream's URL, and the token that it takes.
+import assert from "node:assert/strict";
+import { browser, signedIn } from "./person.js";
+
+const [link, upstream, upstreamToken] = process.argv.slice(2);
+
+async function connectAccount(person, button) {
+  await person.follow(button);
+  await person.sees("Connect notes");
+  await person.page.getByLabel("Token", { exact: true }).fill(upstreamToken);
+  await person.press("Connect");
+  await person.sees("Connected to notes");
+}
+
+async function agentWith(token) {
+  const headers = {
+    authorization: `Bearer ${token}`,
+    accept: "application/json, text/event-stream",
+    "content-type": "application/json",
+    "x-session-id": "run-1",
+  };
+  const send = (method, params) =>
+    fetch(new URL("/mcp/tools", link), { method: "POST", headers, body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }) });
+  const clientInfo = { name: "journey", version: "1" };
+  const opened = await send("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo });
+  headers["mcp-session-id"] = opened.headers.get("mcp-session-id");
+  return async (text) => (await send("tools/call", { name: "notes__add_note", arguments: { text } })).text();
+}
+
+const admin = await signedIn(link, "light");
+await admin.sees("No services yet");
+await admin.opens("/activity", "No calls yet");
+await admin.opens("/sessions", "No sessions yet");
+await admin.opens("/servers", "No servers yet");
+
+await admin.follow("Add a server");
+await admin.fill("Name", "notes");
+await admin.fill("URL", upstream);
+await admin.tick("Each member's own account");
+await admin.sees("OAuth client id");
+await admin.press("Add server");
+await admin.sees("No actions are listed yet");
+await connectAccount(admin, "Connect your account");
+await admin.opens("/servers/notes", "<img src=x onerror=alert(1)>");
+await admin.tick("add_note");
+await admin.press("Save ticks");
+await admin.sees("1 of 2 allowed");
+await admin.press("Preview");
+await admin.sees("would have denied 0");
+
+await admin.opens("/rules", "No rules yet");
+await admin.fill("Name", "ask-first");
+await admin.press("Add rule");
+await admin.sees("Every server");
+
+await admin.opens("/settings/projects", "No projects yet");
+await admin.fill("Name", "platform");
+await admin.press("Create project");
+await admin.sees("Delete");
+await admin.opens("/settings", "New member");
+await admin.fill("Name", "member-1");
+await admin.press("Add member");
+await admin.press("Add to project");
+await admin.sees("platform ×");
+await admin.press("Make a sign-in link");
+await admin.sees("It signs one browser in");
+
+const member = await signedIn(await admin.secret(), "dark");
+assert.equal(await member.page.getByRole("link", { name: "Settings" }).count(), 0);
+await connectAccount(member, "Connect");
+await member.opens("/", "Connected");
+await member.opens("/connect", "No tokens yet");
+await member.fill("Name", "laptop");
+await member.press("Issue token");
+await member.sees("claude mcp add");
+await member.page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+await member.press("Copy the token");
+await member.sees("Copied");
+const addNote = await agentWith(await member.page.evaluate(() => navigator.clipboard.readText()));
+
+// The open page shows each call without being loaded again.
+for (const [text, choice, told] of [["wanted", "Approve", /"text":"wanted"/], ["unwanted", "Reject", /approval_rejected/]]) {
+  await member.page.goto("/activity");
+  assert.match(await addNote(text), /approval_required/);
+  await member.sees("1 waiting for approval");
+  await member.follow("Review");
+  await member.sees(`"${text}"`);
+  await member.press(choice);
+  await member.sees(/approved|rejected/i);
+  assert.match(await addNote(text), told);
+}
+
+for (const person of [member, admin]) {
+  await person.opens("/activity?status=ok", "Median latency");
+  await person.follow("notes.add_note");
+  await person.sees("The service carried it out");
+  await person.sees("member-1");
+}
+await admin.follow("run-1");
+await admin.sees("Tool calls");
+await admin.opens("/sessions", "run-1");
+
+await admin.opens("/audit", "member-1");
+await admin.follow("member-1");
+await admin.sees("notes is open to the organization and allows this tool");
+await admin.opens("/audit?at=1", "Nobody had access");
+await admin.opens("/audit/history", "server.added");
+await admin.follow("notes");
+await admin.sees("allow: none → add_note");
+await admin.opens("/audit/log", "public key");
+const download = admin.page.waitForEvent("download");
+await admin.press("Download");
+assert.equal(await (await download).failure(), null);
+await admin.press("Verify the log");
+await admin.sees("The log is intact");
+
+await admin.opens("/settings/models", "No model keys yet");
+await admin.fill("Name", "local");
+await admin.fill("Base URL", upstream);
+await admin.fill("Models", "small 0.15 0.6\nlarge");
+await admin.press("Add provider");
+await admin.sees("New key for admin");
+await admin.page.locator("#key [name=name]").fill("pipeline");
+await admin.page.getByLabel("Budget in tokens").fill("5000");
+await admin.press("Issue key");
+assert.match(await admin.secret(), /^tg_model_/);
+await admin.follow("Done");
+await admin.sees("0 of 5,000 tokens");
+
+await member.opens("/connect", "laptop");
+await member.press("Revoke laptop");
+await member.sees("No tokens yet");
+assert.doesNotMatch(await addNote("late"), /approval_required/);
+await member.page.goto("/");
+await member.press("Disconnect");
+await member.sees("Not connected");
+await browser.close();
