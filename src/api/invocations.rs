@@ -16,7 +16,10 @@ pub fn routes() -> Routes {
 
 /// List the latest invocations of a server that is a hosted agent
 #[utoipa::path(get, path = "/servers/{name}/invocations", tag = "servers", responses((status = OK, body = Invocations)))]
-async fn list_invocations(viewer: Viewer, Path(name): Path<String>) -> Result<Json<Invocations>, Problem> {
+pub async fn list_invocations(
+    viewer: Viewer,
+    Path(name): Path<String>,
+) -> Result<Json<Invocations>, Problem> {
     let server = find(&viewer.view, &name)?;
     visible_tools(&viewer, server)?;
     if !viewer.sees_all() {

@@ -8,7 +8,7 @@ pub mod audit;
 mod dry_run;
 mod events;
 mod extract;
-mod invocations;
+pub mod invocations;
 mod members;
 mod metrics;
 mod projects;

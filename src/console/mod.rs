@@ -7,6 +7,7 @@ mod chart;
 mod connect;
 mod fields;
 mod frame;
+mod invocations;
 mod members;
 mod models;
 mod names;
@@ -47,6 +48,7 @@ pub fn routes() -> Routes {
         playground::routes,
         activity::routes,
         sessions::routes,
+        invocations::routes,
         access::routes,
         audit::routes,
         members::routes,

@@ -89,7 +89,7 @@ async fn pages_show_a_member_no_more_than_the_api_does() {
             let posted = browser.post(&url(path), &[("csrf", &csrf)]).await.status;
             assert_eq!(posted, if path == "/servers" { 405 } else { 403 }, "{role} {path}");
         }
-        for path in auditors {
+        for path in auditors.into_iter().chain(["/invocations?server=fixture"]) {
             assert_eq!(browser.get(&url(path)).await.status, audit_status, "{role} {path}");
         }
         assert_eq!(browser.get(&url(&format!("/activity/{call}"))).await.status, call_status);

@@ -9,8 +9,8 @@ mod routes;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub use handler::Handler;
-pub use ring::Invocations;
 use ring::Ring;
+pub use ring::{Invocation, Invocations};
 use tokio::sync::Semaphore;
 use toolgate_events::Digest;
 

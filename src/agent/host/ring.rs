@@ -11,21 +11,21 @@ use uuid::Uuid;
 /// Newest first.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Invocations {
-    items: Vec<Invocation>,
+    pub items: Vec<Invocation>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
-struct Invocation {
-    id: Uuid,
+pub struct Invocation {
+    pub id: Uuid,
     /// When it began.
     #[schema(value_type = String, format = DateTime)]
-    timestamp: Timestamp,
+    pub timestamp: Timestamp,
     #[schema(inline)]
-    kind: Kind,
+    pub kind: Kind,
     #[schema(inline)]
-    status: Status,
+    pub status: Status,
     /// Null while it runs.
-    latency_ms: Option<u64>,
+    pub latency_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
