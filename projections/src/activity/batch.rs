@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use toolgate_events::{
-    ActivityEvent, CorrelationId, ModelName, ProjectName, ProviderName, Recorded, RequestId, Revision,
+    ActivityEvent, CorrelationId, ModelName, Money, ProjectName, ProviderName, Recorded, RequestId, Revision,
     ServerName, ToolName,
     activity::{CallFinished, Cause, Denial},
     models::{ModelFinished, ModelUsage},
 };
 
-use super::{Kind, Status};
+use super::{ActivityItem, Kind, Status};
 
 #[derive(Default)]
 pub struct Batch<'a> {
@@ -170,7 +170,44 @@ fn settle<'a>(earlier: &mut Ending<'a>, later: Ending<'a>) {
     }
 }
 
+impl Row<'_> {
+    pub fn item(&self) -> ActivityItem {
+        let event = &self.opening.event;
+        let (status, reason, duration_ms) = self.state.columns();
+        let (input_tokens, output_tokens, cost) = self.state.usage();
+        ActivityItem {
+            request_id: self.request_id,
+            kind: self.kind,
+            server: self.server.cloned(),
+            action: self.server.zip(self.tool).map(|(server, tool)| [&**server, &**tool].join(".")),
+            status,
+            reason: reason.map(Into::into),
+            time: event.time,
+            duration_ms,
+            member: event.actor.map(|actor| actor.member),
+            project: self.project.cloned(),
+            session: self.session.cloned(),
+            revision: self.revision,
+            provider: self.provider.cloned(),
+            model: self.model.cloned(),
+            input_tokens,
+            output_tokens,
+            cost,
+        }
+    }
+}
+
 impl State<'_> {
+    /// Input tokens, output tokens and cost.
+    pub fn usage(self) -> (Option<u64>, Option<u64>, Option<Money>) {
+        match self {
+            Self::Finished(Ending { usage: Some(usage), .. }) => {
+                (Some(usage.input_tokens), Some(usage.output_tokens), usage.cost)
+            }
+            _ => (None, None, None),
+        }
+    }
+
     /// The status, the reason and the duration in milliseconds.
     pub fn columns(self) -> (Status, Option<&'static str>, Option<u64>) {
         match self {

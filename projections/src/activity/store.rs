@@ -1,6 +1,9 @@
 //! The Activity database and its checkpoint.
 
-use std::path::{self, Path};
+use std::{
+    path::{self, Path},
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::{AnyPool, Executor, any::AnyPoolOptions, migrate::MigrateError};
@@ -11,7 +14,8 @@ use super::{
     batch::Batch,
     blocks, page, sessions,
     sql::{ROWS_PER_STATEMENT, bigint, bound_ms},
-    usage, write,
+    usage::{self, Tail},
+    write,
 };
 
 /// A power cut may lose the last commits, checkpoint included, and the log then supplies them again.
@@ -39,6 +43,7 @@ pub struct ActivityStore {
     /// One connection, so that writers queue in turn and slow pages cannot hold them up.
     writer: AnyPool,
     readers: AnyPool,
+    tail: Arc<Mutex<Option<Tail>>>,
 }
 
 impl ActivityStore {
@@ -59,7 +64,11 @@ impl ActivityStore {
             .connect(&url)
             .await?;
         sqlx::migrate!().run(&writer).await?;
-        let store = Self { writer, readers: pool().max_connections(READERS).connect(&url).await? };
+        let store = Self {
+            writer,
+            tail: Arc::default(),
+            readers: pool().max_connections(READERS).connect(&url).await?,
+        };
         store.adopt(log.to_string()).await?;
         Ok(store)
     }
@@ -84,17 +93,23 @@ impl ActivityStore {
     pub async fn apply(&self, events: &[Recorded<ActivityEvent>], position: u64) -> Result<(), StoreError> {
         let mut transaction = self.writer.begin().await?;
         // Read by a write, which keeps other writers out until the commit.
-        let applied: i64 =
-            sqlx::query_scalar("UPDATE activity_checkpoint SET applied = applied RETURNING applied")
-                .fetch_one(&mut *transaction)
-                .await?;
-        write::batch(&mut transaction, &Batch::fold(events, applied.cast_unsigned())).await?;
-        usage::advance(&mut transaction, position).await?;
-        sqlx::query("UPDATE activity_checkpoint SET applied = $1 WHERE applied < $1")
-            .bind(bigint(position))
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction.commit().await?)
+        let checkpoint = "UPDATE activity_checkpoint SET applied = applied RETURNING applied, rolled_up";
+        let (applied, rolled_up): (i64, i64) =
+            sqlx::query_as(checkpoint).fetch_one(&mut *transaction).await?;
+        let mut tail = Tail::at(rolled_up, applied, self.remember(None));
+        let added = write::batch(&mut transaction, &Batch::fold(events, applied.cast_unsigned())).await?;
+        tail.extend(added, bigint(position));
+        usage::advance(&mut transaction, &mut tail).await?;
+        let advanced = sqlx::query("UPDATE activity_checkpoint SET applied = $1").bind(tail.through);
+        advanced.execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        self.remember(Some(tail));
+        Ok(())
+    }
+
+    /// Returns what was remembered before.
+    fn remember(&self, tail: Option<Tail>) -> Option<Tail> {
+        std::mem::replace(&mut self.tail.lock().unwrap_or_else(PoisonError::into_inner), tail)
     }
 
     /// Leaves no rows, and the checkpoint at zero.

@@ -4,6 +4,7 @@ mod read;
 mod report;
 mod rollup;
 mod slice;
+mod tail;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod tests;
 pub(super) use read::read;
 pub use report::{Dimension, Interval, Usage, UsageItem, UsageQuery};
 pub(super) use rollup::{advance, prune, recount, rolled_up_among};
+pub(super) use tail::Tail;
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;

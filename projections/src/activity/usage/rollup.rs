@@ -1,13 +1,16 @@
 //! Adds rows to the rollups, thousands at a time, in the transaction that writes the rows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    cmp::min_by_key,
+    collections::{BTreeMap, HashMap},
+};
 
 use sqlx::{AnyConnection, AnyPool, Row};
 use toolgate_events::RequestId;
 
 use super::{
-    DAY_MS, HOUR_MS, floor,
-    slice::{Entry, Slice, decode, encode},
+    DAY_MS, HOUR_MS, Tail, floor,
+    slice::{Entry, Slice, decode, encode, target},
     tally::Tally,
 };
 use crate::activity::{
@@ -31,18 +34,14 @@ struct Change<'a> {
     tallies: BTreeMap<(u8, &'a str), Tally>,
 }
 
-/// Rolls up the rows to `position`, if enough of them have gathered.
-pub async fn advance(connection: &mut AnyConnection, position: u64) -> sqlx::Result<()> {
-    let rolled_up: i64 =
-        sqlx::query_scalar("SELECT rolled_up FROM activity_checkpoint").fetch_one(&mut *connection).await?;
-    if bigint(position) - rolled_up < TAIL {
+/// Rolls up the tail, if it has grown long enough.
+pub async fn advance(connection: &mut AnyConnection, tail: &mut Tail) -> sqlx::Result<()> {
+    if tail.through - tail.after < TAIL {
         return Ok(());
     }
-    let mut sql = Statement::new("SELECT * FROM activity");
-    sql.bind(" WHERE sequence > ", rolled_up).bind(" AND sequence <= ", bigint(position));
-    let calls = page::items(connection, sql).await?;
+    let calls = tail.take(connection).await?;
     count(connection, &calls, 1).await?;
-    let done = sqlx::query("UPDATE activity_checkpoint SET rolled_up = $1").bind(bigint(position));
+    let done = sqlx::query("UPDATE activity_checkpoint SET rolled_up = $1").bind(tail.through);
     done.execute(connection).await.map(drop)
 }
 
@@ -80,9 +79,20 @@ pub async fn prune(pool: &AnyPool, before_ms: i64) -> sqlx::Result<()> {
 }
 
 async fn count(connection: &mut AnyConnection, calls: &[ActivityItem], times: i64) -> sqlx::Result<()> {
-    let members = Vec::from_iter(calls.iter().map(|call| call.member.map(|id| id.to_string())));
+    // Each call is counted in ten places, so those that share all ten are added up first.
+    let mut groups = HashMap::new();
+    for call in calls {
+        let hour = floor(call.time.timestamp_millis(), HOUR_MS);
+        let key = (call.kind as u8, call.member, &call.project, &call.server, target(call), hour);
+        let (earliest, tally) = groups.entry(key).or_insert_with(|| (call, Tally::default()));
+        *earliest = min_by_key(*earliest, call, |call| call.revision);
+        tally.count(call, times);
+    }
+    let groups = Vec::from_iter(
+        groups.into_values().map(|(call, tally)| (call, call.member.map(|id| id.to_string()), tally)),
+    );
     let mut changes = BTreeMap::new();
-    for (call, member) in calls.iter().zip(&members) {
+    for (call, member, tally) in &groups {
         let (project, revision) = (call.project.as_deref().unwrap_or_default(), bigint(call.revision));
         for (slice, key) in Slice::counting(call, member.as_deref().unwrap_or_default()) {
             for span_ms in [HOUR_MS, DAY_MS] {
@@ -90,7 +100,7 @@ async fn count(connection: &mut AnyConnection, calls: &[ActivityItem], times: i6
                 let change = (changes.entry(Place { slice, span_ms, start_ms, project }))
                     .or_insert(Change { revision, tallies: BTreeMap::new() });
                 change.revision = change.revision.min(revision);
-                change.tallies.entry((call.kind as u8, key)).or_default().count(call, times);
+                change.tallies.entry((call.kind as u8, key)).or_default().merge(tally);
             }
         }
     }

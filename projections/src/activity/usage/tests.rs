@@ -128,6 +128,22 @@ async fn usage_equals_a_count_of_the_rows_that_the_viewer_sees() {
 }
 
 #[tokio::test]
+async fn rows_that_the_writer_remembers_are_counted_as_they_are_stored() {
+    // A repeated call makes the writer read its rows back, so this history has none.
+    let mut opened = std::collections::HashSet::new();
+    let events = Vec::from_iter(history().into_iter().filter(|recorded| match &recorded.event.data {
+        ActivityEvent::CallStarted(call) => opened.insert(call.request_id),
+        ActivityEvent::CallDenied(call) => opened.insert(call.request_id),
+        _ => true,
+    }));
+    let (store, _folder) = store_of(&[]).await;
+    for batch in events.chunks(23) {
+        store.apply(batch, batch[batch.len() - 1].sequence).await.unwrap();
+    }
+    assert_agrees_with_rows(&store, &everything(), &json!({})).await;
+}
+
+#[tokio::test]
 async fn a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past() {
     let (events, query) = (history(), json!({"by": "member", "interval": "hour"}));
     let (store, _folder) = store_of(&events).await;
