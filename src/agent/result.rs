@@ -37,20 +37,27 @@ impl ToolResult {
     }
 
     pub(super) fn of_reply(reply: &UpstreamResult) -> Self {
+        if reply.input_required.is_some() {
+            return Self::error("The tool asked for a person's input, which this agent cannot give.");
+        }
+        Self::of_result(&reply.result)
+    }
+
+    /// From the result of a `tools/call`.
+    pub(crate) fn of_result(result: &RawValue) -> Self {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Parts {
             content: Option<Vec<Value>>,
             structured_content: Option<Box<RawValue>>,
+            #[serde(default)]
+            is_error: Value,
         }
-        if reply.input_required.is_some() {
-            return Self::error("The tool asked for a person's input, which this agent cannot give.");
-        }
-        let Ok(Parts { content, structured_content }) = serde_json::from_str(reply.result.get()) else {
+        let Ok(Parts { content, structured_content, is_error }) = serde_json::from_str(result.get()) else {
             return Self::error(format_args!("The tool's result could not be read. {MAY_HAVE_RUN}"));
         };
         let blocks: Vec<_> = content.iter().flatten().map(text_of).collect();
-        Self { text: blocks.join("\n"), structured: structured_content, is_error: reply.is_error }
+        Self { text: blocks.join("\n"), structured: structured_content, is_error: is_error == true }
     }
 
     pub(super) fn of_failure(error: &UpstreamError) -> Self {

@@ -13,8 +13,10 @@ mod stream;
 use std::{path::Path, sync::Arc};
 
 pub use budgets::{Budgets, Spending};
+pub use completion::{Answer, Completion};
 pub use connection::ProviderConnection;
 pub use endpoint::router;
+pub use request::ChatRequest;
 use toolgate_events::{TokenId, now};
 use toolgate_projections::{ControlView, ModelPermit, authorize_model};
 

@@ -1,6 +1,7 @@
 //! The Playground, as a browser uses it.
 
 mod actions;
+mod chat;
 
 use crate::support::{api::Reply, browser::Browser, scene::Scene};
 

@@ -93,12 +93,13 @@ impl Thread {
         let Session { gateway, actor, .. } = session;
         let _seat =
             gateway.capacity.try_acquire().map_err(|_| Refusal::not_sent("the gateway is overloaded"))?;
+        let context = gateway.contexts.enter(*actor, self.context).await;
         let call = Call {
             gateway,
             actor: *actor,
             session: Some(&self.session),
             action: &proposal.action,
-            found: Found::InListing,
+            found: if self.chat.is_some() { Found::BySearch(context.as_ref()) } else { Found::InListing },
             arguments: &proposal.arguments,
             idempotency_key: proposal.idempotency_key.as_deref(),
             approval: Some(ApprovalTerms::default()),
@@ -107,7 +108,12 @@ impl Thread {
     }
 
     fn close(&mut self, proposal: Proposal, outcome: Outcome) {
-        self.entries.push(Entry::Step { arguments: proposal.shown(), name: proposal.action, outcome });
+        self.record(Entry::Step {
+            arguments: proposal.shown(),
+            name: proposal.action,
+            is_action: true,
+            outcome,
+        });
     }
 }
 

@@ -1,5 +1,6 @@
-//! The Playground: a member tries actions by hand, and approves each one first.
+//! The Playground: a member tries actions by hand or through a model, and approves each one first.
 
+mod chat;
 mod fields;
 mod form;
 mod gate;
@@ -29,7 +30,9 @@ pub fn routes() -> Router<Arc<Gateway>> {
     Router::new()
         .route(HOME, get(search::show))
         .route("/playground/action", get(form::show).post(form::submit))
+        .route("/playground/chat", get(page::offer_chat))
         .route("/playground/{thread}", get(page::show))
+        .route("/playground/{thread}/message", post(page::say))
         .route("/playground/{thread}/decision", post(page::decide))
         .route("/playground/{thread}/images/{entry}/{image}", get(page::image))
         .route_layer(Extension(Arc::<thread::Threads>::default()))

@@ -1,11 +1,14 @@
-//! What came of a step, cut to a size that a page can take.
+//! What came of a step, cut to a size that a page and a model can take.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::calls::{Refusal, Reply};
+use crate::{
+    agent::ToolResult,
+    calls::{Refusal, Reply},
+};
 
 const MAX_TEXT_BYTES: usize = 256 << 10;
 const MAX_IMAGE_BYTES: usize = 4 << 20;
@@ -16,7 +19,7 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 pub struct Outcome {
     /// A badge's tone, and its words.
     pub badge: (&'static str, &'static str),
-    pub text: String,
+    pub result: ToolResult,
     pub images: Vec<(&'static str, Bytes)>,
 }
 
@@ -33,24 +36,17 @@ impl Outcome {
 
     pub fn of_result(result: &RawValue) -> Self {
         #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
         struct Blocks {
             content: Vec<Value>,
-            structured_content: Option<Box<RawValue>>,
-            is_error: Option<bool>,
         }
-        let Blocks { content, structured_content, is_error } =
-            serde_json::from_str(result.get()).unwrap_or_default();
-        let blocks: Vec<_> = content.iter().filter_map(|block| block["text"].as_str()).collect();
-        let text = if blocks.is_empty() {
-            structured_content.map(|json| json.get().into()).unwrap_or_default()
-        } else {
-            blocks.join("\n")
-        };
-        let is_error = is_error == Some(true);
+        let Blocks { content } = serde_json::from_str(result.get()).unwrap_or_default();
+        let ToolResult { mut text, structured, is_error } = ToolResult::of_result(result);
+        if let Some(structured) = structured.filter(|_| text.is_empty()) {
+            text = structured.get().into();
+        }
         Self {
             badge: if is_error { ("bad", "Error") } else { ("good", "Done") },
-            text: cut(text),
+            result: ToolResult { text: cut(text), structured: None, is_error },
             images: content.iter().filter_map(image).take(MOST_IMAGES).collect(),
         }
     }
@@ -60,7 +56,11 @@ impl Outcome {
     }
 
     pub fn stopped(badge: (&'static str, &'static str), why: impl ToString) -> Self {
-        Self { badge, text: cut(why.to_string()), images: Vec::new() }
+        Self { badge, result: ToolResult::error(cut(why.to_string())), images: Vec::new() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.result.text.len() + self.images.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
     }
 }
 

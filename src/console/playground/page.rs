@@ -10,22 +10,34 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
-use toolgate_events::ApprovalId;
+use toolgate_events::{Actor, ApprovalId, control::Permission};
 use uuid::Uuid;
 
 use super::{
     HOME,
+    chat::Chat,
     gate::standing,
     thread::{Entry, Thread, Threads},
 };
 use crate::{
-    browser::{Page, Posted, Session, render},
+    browser::{Notice, Page, Posted, Session, render},
+    commands::CommandError,
     console::Frame,
     http::Problem,
+    models,
     rules::approvals::{self, Status},
 };
 
 type Kept = Extension<Arc<Threads>>;
+
+#[derive(Template)]
+#[template(path = "playground/chat.html")]
+struct NewChat {
+    frame: Frame,
+    id: Uuid,
+    /// Each choice's value, and its words.
+    choices: Vec<(String, String)>,
+}
 
 #[derive(Template)]
 #[template(path = "playground/thread.html")]
@@ -38,6 +50,15 @@ struct Shown<'a> {
 }
 
 #[derive(Deserialize)]
+pub struct Message {
+    /// How many entries the page showed, so that a form that is sent twice counts once.
+    seen: usize,
+    message: String,
+    /// For a chat's first message: a key's id, a space, and a model.
+    model: Option<String>,
+}
+
+#[derive(Deserialize)]
 pub struct Decision {
     approval: ApprovalId,
     granted: bool,
@@ -45,6 +66,15 @@ pub struct Decision {
 
 pub fn back_to(thread: Uuid) -> Response {
     Redirect::to(&format!("{HOME}/{thread}#latest")).into_response()
+}
+
+pub async fn offer_chat(session: Session) -> Page {
+    let (frame, mut choices) = (Frame::of(&session, HOME).await?, Vec::new());
+    for (key, model) in models_of(&session) {
+        let label: String = session.command().recall(session.view.tokens[&key.token].issued.label).await?;
+        choices.push((format!("{} {model}", key.token), format!("{model}, on the key “{label}”")));
+    }
+    render(NewChat { frame, id: Uuid::new_v4(), choices })
 }
 
 pub async fn show(Extension(threads): Kept, session: Session, Path(id): Path<Uuid>) -> Page {
@@ -60,13 +90,39 @@ pub async fn show(Extension(threads): Kept, session: Session, Path(id): Path<Uui
     render(Shown { frame, id, thread: &thread, second_person })
 }
 
+pub async fn say(
+    Extension(threads): Kept,
+    Path(id): Path<Uuid>,
+    Posted(session, form): Posted<Message>,
+) -> Page {
+    Frame::of(&session, HOME).await?;
+    if form.message.trim().is_empty() {
+        return Err(CommandError::Invalid("write a message first".into()).into());
+    }
+    let chat = form.model.map(|choice| chosen(&session, &choice)).transpose()?;
+    let thread =
+        if chat.is_some() { threads.open(session.actor, id) } else { threads.find(session.actor, id)? };
+    let mut thread = thread.lock().await;
+    if thread.waiting.is_none() && thread.entries.len() == form.seen && !thread.is_full() {
+        if thread.entries.is_empty() {
+            thread.chat = chat;
+        }
+        thread.say(&session, form.message.replace("\r\n", "\n")).await;
+    }
+    Ok(back_to(id))
+}
+
 pub async fn decide(
     Extension(threads): Kept,
     Path(id): Path<Uuid>,
     Posted(session, Decision { approval, granted }): Posted<Decision>,
 ) -> Page {
     let mut thread = threads.find(session.actor, id)?.lock_owned().await;
+    let before = thread.entries.len();
     thread.decide(&session, approval, granted).await?;
+    if thread.entries.len() > before {
+        thread.go_on(&session).await;
+    }
     Ok(back_to(id))
 }
 
@@ -82,4 +138,21 @@ pub async fn image(
     };
     let (kind, bytes) = found.ok_or_else(|| Problem::not_found("image"))?;
     Ok(([(CONTENT_TYPE, kind)], bytes).into_response())
+}
+
+/// A browser session opens no model. The member's own keys do, each with its models and its budget.
+fn models_of(session: &Session) -> Vec<(Actor, String)> {
+    let own = session.view.tokens.values().map(|token| token.actor());
+    let own = own.filter(|key| key.member == session.actor.member);
+    own.flat_map(|key| {
+        models::permits(&session.view, key.token).map(move |permit| (key, permit.model.to_string()))
+    })
+    .collect()
+}
+
+fn chosen(session: &Session, choice: &str) -> Result<Chat, Notice> {
+    let found =
+        models_of(session).into_iter().find(|(key, model)| choice == format!("{} {model}", key.token));
+    let (key, model) = found.ok_or_else(|| Problem::not_found("model on a key of yours"))?;
+    Ok(Chat::new(key, model))
 }

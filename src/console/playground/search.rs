@@ -70,5 +70,5 @@ async fn search(session: &Session, query: &str) -> Result<Found, Notice> {
     let call = ToolCall { name: "search_tools".into(), arguments: Some(json::raw(&json!({"query": query}))) };
     let reply = helpers.search(&call).await.map_err(|refusal| CommandError::Invalid(refusal.to_string()))?;
     let unreadable = |_| CommandError::Invalid("what the search found is too long to show".into());
-    Ok(serde_json::from_str(&Outcome::of_result(&reply).text).map_err(unreadable)?)
+    Ok(serde_json::from_str(&Outcome::of_result(&reply).result.text).map_err(unreadable)?)
 }

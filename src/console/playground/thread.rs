@@ -1,4 +1,4 @@
-//! One run of an action. Threads hold arguments and results, so they are only ever in memory.
+//! A chat, or one run of an action. Threads hold prompts and results, so they are only ever in memory.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -7,14 +7,15 @@ use std::{
 };
 
 use tokio::sync::Mutex;
-use toolgate_events::{Actor, CorrelationId, MemberId};
+use toolgate_events::{Actor, ContextId, CorrelationId, MemberId};
 use uuid::Uuid;
 
-use super::{gate::Waiting, outcome::Outcome};
+use super::{chat::Chat, gate::Waiting, outcome::Outcome};
 use crate::http::Problem;
 
 const MOST_PER_MEMBER: usize = 10;
 const IDLE_LIFETIME: Duration = Duration::from_hours(2);
+const MAX_BYTES: usize = 8 << 20;
 
 /// Each member's, the least recently used first.
 #[derive(Default)]
@@ -29,19 +30,31 @@ struct Kept {
 
 pub struct Thread {
     pub session: CorrelationId,
+    pub context: ContextId,
     pub entries: Vec<Entry>,
     pub waiting: Option<Waiting>,
+    pub chat: Option<Chat>,
 }
 
 pub enum Entry {
-    Step { name: String, arguments: String, outcome: Outcome },
+    Member(String),
+    Model(String),
+    Fault(String),
+    /// A helper that reaches nothing outside the gateway, or an action.
+    Step {
+        name: String,
+        arguments: String,
+        is_action: bool,
+        outcome: Outcome,
+    },
 }
 
 impl Threads {
     /// A thread belongs to the browser session that began it.
     pub fn find(&self, actor: Actor, id: Uuid) -> Result<Arc<Mutex<Thread>>, Problem> {
         self.touch(actor, id, || None).ok_or_else(|| {
-            let why = "this run is gone: the Playground keeps only recent ones, and none over a restart";
+            let why =
+                "this chat or run is gone: the Playground keeps only recent ones, and none over a restart";
             Problem::new(axum::http::StatusCode::NOT_FOUND, "not_found", why)
         })
     }
@@ -73,8 +86,18 @@ impl Thread {
         let session = format!("playground-{}", Uuid::new_v4().simple());
         Self {
             session: session.parse().expect("letters, digits and a hyphen make a session id"),
+            context: ContextId::generate(),
             entries: Vec::new(),
             waiting: None,
+            chat: None,
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        let size = |entry: &Entry| match entry {
+            Entry::Member(text) | Entry::Model(text) | Entry::Fault(text) => text.len(),
+            Entry::Step { arguments, outcome, .. } => arguments.len() + outcome.size(),
+        };
+        self.entries.iter().map(size).sum::<usize>() > MAX_BYTES
     }
 }
