@@ -29,7 +29,7 @@ use crate::{
         rebuild::{Rebuilt, rebuild},
     },
     commands::CommandError,
-    http::Problem,
+    http::{Expendable, Problem},
     timeline::TimelineError,
 };
 
@@ -104,7 +104,7 @@ pub async fn export_log(
         return Err(invalid("since must be before until"));
     }
     let lines = export(viewer.gateway.log.clone(), Period { since, until }).await?;
-    Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
+    Ok((Expendable, [(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
 }
 
 /// List the changes to one server, member or project, newest first

@@ -109,16 +109,21 @@ async fn a_reader_that_has_stopped_holds_up_neither_calls_nor_a_shutdown() {
     let tools = (0..80).map(|number| described(&format!("t{number}"), &"x".repeat(100_000)));
     let mut scene = Scene::start().await;
     scene.relist(tools.chain([described("echo", "")])).await;
-    let (socket, address) = (TcpSocket::new_v4().unwrap(), scene.gateway.url.trim_start_matches("http://"));
-    socket.set_recv_buffer_size(4096).unwrap();
-    let mut stalled = socket.connect(address.parse().unwrap()).await.unwrap();
+    let address = scene.gateway.url.trim_start_matches("http://");
     let headers =
         format!("Host: {address}\r\nAuthorization: Bearer {}\r\nLast-Event-ID: 0", scene.admin.token);
-    stalled
-        .write_all(format!("GET /api/v1/events/control HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes())
-        .await
-        .unwrap();
-    within_deadline("the feed to begin", stalled.read_exact(&mut vec![0; 50_000])).await.unwrap();
+    let mut readers = Vec::new();
+    for path in ["events/control", "audit/export"] {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_recv_buffer_size(4096).unwrap();
+        let mut stalled = socket.connect(address.parse().unwrap()).await.unwrap();
+        stalled
+            .write_all(format!("GET /api/v1/{path} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes())
+            .await
+            .unwrap();
+        within_deadline("the reply to begin", stalled.read_exact(&mut vec![0; 50_000])).await.unwrap();
+        readers.push(stalled);
+    }
 
     scene.succeed(&scene.agent, "fixture.echo").await;
     scene.gateway.stop().await;
