@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toolgate_events::{
     Actor, ControlEvent, MemberId, Payload, ProjectName, Recorded, Revision, ServerName, Timestamp,
 };
-use toolgate_projections::ControlView;
+use toolgate_projections::{ControlView, control::Rule};
 use utoipa::ToSchema;
 
 use crate::log::{Log, LogError};
@@ -67,11 +67,12 @@ pub async fn history(
 ) -> Result<History, LogError> {
     let mut past = log.control().past(|_| false);
     let (mut entries, mut more) = (VecDeque::new(), false);
-    let (mut version, mut fields) = (None, Fields::new());
+    let (mut version, mut fields) = (Vec::new(), Fields::new());
     while let Some(Recorded { sequence, event }) = past.next().await?.filter(|next| next.sequence < before) {
         let (view, mut changes) = (past.view(), Vec::new());
         if version != subject.version(view) {
-            let after = subject.fields(view).unwrap_or_default();
+            let mut after = subject.fields(view).unwrap_or_default();
+            after.extend(subject.rules(view).flat_map(fields_of_rule));
             changes = differences(&fields, &after);
             (version, fields) = (subject.version(view), after);
         }
@@ -95,13 +96,23 @@ pub async fn history(
 }
 
 impl Subject {
-    fn version(&self, view: &ControlView) -> Option<Revision> {
-        match self {
+    fn version(&self, view: &ControlView) -> Vec<Revision> {
+        let own = match self {
             Self::Server(name) => view.servers.get(name).map(|server| server.revision),
             Self::Member(id) => view.members.get(id).map(|member| member.revision),
             Self::Project(name) => view.projects.get(name).map(|project| project.revision),
             Self::Everything => None,
-        }
+        };
+        own.into_iter().chain(self.rules(view).map(|rule| rule.revision)).collect()
+    }
+
+    /// The rules on calls that name it.
+    fn rules<'a>(&self, view: &'a ControlView) -> impl Iterator<Item = &'a Rule> {
+        view.rules.values().map(|rule| &**rule).filter(move |rule| match self {
+            Self::Server(name) => rule.set.server.as_ref() == Some(name),
+            Self::Member(id) => rule.set.member == Some(*id),
+            Self::Project(_) | Self::Everything => false,
+        })
     }
 
     fn fields(&self, view: &ControlView) -> Option<Fields> {
@@ -148,6 +159,11 @@ fn about(event: &ControlEvent, view: &ControlView) -> Fields {
     };
     let kinds = ["server", "member", "project", "token"].into_iter();
     kinds.filter_map(|kind| Some((kind.into(), named.get(kind)?.clone()))).collect()
+}
+
+fn fields_of_rule(Rule { set, .. }: &Rule) -> impl Iterator<Item = (String, Value)> {
+    let reach = fields_of(set).filter(|(field, _)| field != "rule" && field != "demand");
+    reach.chain(fields_of(&set.demand)).map(|(field, value)| (format!("rules.{}.{field}", set.rule), value))
 }
 
 fn fields_of(config: &impl Serialize) -> impl Iterator<Item = (String, Value)> {

@@ -140,3 +140,21 @@ async fn an_erased_member_is_gone_from_the_disk_and_the_log_still_verifies() {
     let access = scene.admin.get(&format!("/access?member={}&at={revision}", member.id)).await.ok();
     assert_eq!(access["items"][0]["action"], "fixture.echo");
 }
+
+#[tokio::test]
+async fn a_history_shows_the_rules_that_were_set_changed_and_removed() {
+    let scene = Scene::start().await;
+    let member = scene.person("member").await;
+    let limit = |calls| json!({"calls": calls, "seconds": 60, "per": "member"});
+    for calls in [1, 2] {
+        let rule = json!({"server": "fixture", "member": member.id, "rate_limit": limit(calls)});
+        scene.set_rule("pace", rule).await.ok();
+    }
+    scene.admin.delete("/rules/pace").await.ok();
+    for subject in ["server=fixture".into(), format!("member={}", member.id)] {
+        let entries = history(&scene, &subject).await;
+        assert_eq!(column(&entries[..3], "event"), ["rule.removed", "rule.set", "rule.set"]);
+        let change = json!({"field": "rules.pace.rate_limit", "from": limit(1), "to": limit(2)});
+        assert_eq!(entries[1]["changes"], json!([change]));
+    }
+}
