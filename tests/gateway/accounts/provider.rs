@@ -229,6 +229,8 @@ async fn mcp(
             json!({"tools": tools.collect::<Value>()})
         }
         "tools/call" => json!({"content": [{"type": "text", "text": json!({"user": user}).to_string()}]}),
+        "resources/read" => json!({"contents": [{"uri": "own://me", "text": user}]}),
+        "prompts/get" => json!({"description": user, "messages": []}),
         "GET" => return StatusCode::METHOD_NOT_ALLOWED.into_response(),
         other => {
             state.sessions.retain(|id, _| other != "DELETE" || *id != session);

@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::{Kind, Provider, scene_with};
-use crate::support::checks::{column, standings};
+use crate::support::{
+    agent::message,
+    checks::{column, standings},
+};
 
 #[tokio::test]
 async fn each_member_sees_and_calls_with_their_own_account() {
@@ -79,4 +82,24 @@ async fn a_bad_token_replaces_nothing_and_a_dead_one_asks_for_reconnecting() {
 
     scene.admin.paste(provider.token_for("one")).await.ok();
     assert_eq!(scene.attempt(&scene.agent, "own.whoami").await, "search_required denied selection_changed");
+}
+
+#[tokio::test]
+async fn each_member_reads_resources_and_prompts_with_their_own_account() {
+    let provider = Provider::start(Kind::Github).await;
+    let scene = scene_with(&provider, &[]).await;
+    scene.admin.patch("/servers/own", json!({"resources": true, "prompts": true})).await.ok();
+    let (read, get) = (
+        message("resources/read", json!({"uri": "own://me"})),
+        message("prompts/get", json!({"name": "me"})),
+    );
+    for user in ["one", "two"] {
+        let person = scene.person("member").await;
+        let agent = person.agent.at("/servers/own").await;
+        assert!(agent.send(read.clone()).await.text.contains("connect_required"));
+        person.api.paste(provider.token_for(user)).await.ok();
+        assert_eq!(agent.send(read.clone()).await.ok()["result"]["contents"][0]["text"], user);
+        assert_eq!(agent.send(get.clone()).await.ok()["result"]["description"], user);
+    }
+    assert_eq!([provider.count("resources/read"), provider.count("prompts/get")], [2, 2]);
 }
