@@ -54,8 +54,7 @@ pub enum Outcome<T> {
 pub struct Preview {
     /// To a server's settings, or to a rule.
     changes: Vec<Change>,
-    /// Null for a rule on calls, which past calls are not tried against.
-    would_deny: Option<WouldDeny>,
+    would_deny: WouldDeny,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -155,19 +154,20 @@ impl Mode {
         let (old, new) =
             (fields(&rehearsal, &before, server).await?, fields(&rehearsal, &after, server).await?);
         let would_deny = would_deny(&admin.gateway.log, (&before, &after), self.days.unwrap_or(7)).await?;
-        Ok(Outcome::Rehearsed(Preview { changes: changes(&old, &new), would_deny: Some(would_deny) }))
+        Ok(Outcome::Rehearsed(Preview { changes: changes(&old, &new), would_deny }))
     }
 }
 
-impl Preview {
-    /// For settings that hold no secret.
-    pub fn between(old: &Value, new: &Value) -> Self {
+impl<T> Outcome<T> {
+    /// Has a dry run show the changes between settings that hold no secret.
+    pub fn between(self, old: &Value, new: &Value) -> Self {
+        let Self::Rehearsed(preview) = self else { return self };
         let [old, new] = [old, new].map(|settings| {
             let mut fields = BTreeMap::new();
             flatten("", settings, false, &mut fields);
             fields
         });
-        Self { changes: changes(&old, &new), would_deny: None }
+        Self::Rehearsed(Preview { changes: changes(&old, &new), ..preview })
     }
 }
 

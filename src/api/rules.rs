@@ -10,12 +10,12 @@ use utoipa_axum::routes;
 
 use super::{
     Routes,
-    dry_run::{Mode, Outcome, Preview, Rehearsable},
+    dry_run::{Mode, Outcome, Rehearsable},
     extract::{Admin, Body, Path, Viewer},
     reply::{Items, Listed, Removed, Reply, Revised, listed, removed},
 };
 use crate::{
-    commands::{CommandError, Rehearsal, rules::find},
+    commands::{CommandError, rules::find},
     http::Problem,
     rules::RuleSpec,
 };
@@ -56,13 +56,12 @@ async fn set_rule(
 ) -> Result<Outcome<Revised<Rule>>, Problem> {
     let name: RuleName = name.parse().map_err(|error| CommandError::Invalid(format!("{error}")))?;
     if mode.dry_run {
-        let rehearsal = Rehearsal::new(admin.gateway.log.clone());
-        let before = match rehearsal.view().rules.get(&name) {
+        let before = match admin.view.rules.get(&name) {
             Some(rule) => Some(describe(&admin, rule).await?.value.spec),
             None => None,
         };
-        admin.command().rehearsed(&rehearsal).set_rule(&name, spec.clone()).await?;
-        return Ok(Outcome::Rehearsed(Preview::between(&json!(before), &json!(spec))));
+        let tried = mode.try_out(&admin, |command| command.set_rule(&name, spec.clone())).await?;
+        return Ok(tried.between(&json!(before), &json!(spec)));
     }
     let view = admin.command().set_rule(&name, spec).await?;
     describe(&admin, find(&view, &name)?).await.map(Outcome::Done)

@@ -9,7 +9,10 @@ use toolgate_projections::ControlView;
 use utoipa::ToSchema;
 
 use super::decision::Decision;
-use crate::log::{Log, LogError, Start};
+use crate::{
+    log::{Log, LogError, Start},
+    rules::trial::Trial,
+};
 
 const MOST_LISTED: usize = 100;
 /// An event that was stored twice is told by its id, and a retry follows within the writer's backlog.
@@ -22,7 +25,9 @@ pub struct WouldDeny {
     pub passed: u64,
     /// Those of them that the present rules allow, and the changed rules do not.
     pub denied: u64,
-    /// The last hundred of those, newest first.
+    /// Those that a new condition applies to. They are not tried, since the log holds no arguments.
+    pub untried: u64,
+    /// The last hundred that would be denied, newest first.
     #[schema(value_type = Vec<DeniedCall>)]
     pub items: VecDeque<DeniedCall>,
 }
@@ -43,25 +48,34 @@ pub async fn would_deny(
     (before, after): (&ControlView, &ControlView),
     days: u16,
 ) -> Result<WouldDeny, LogError> {
-    let mut found = WouldDeny { days, passed: 0, denied: 0, items: VecDeque::new() };
+    let mut found = WouldDeny { days, passed: 0, denied: 0, untried: 0, items: VecDeque::new() };
     if days == 0 {
         return Ok(found);
     }
     let (since, head) = (now() - TimeDelta::days(days.into()), log.head(Stream::Activity).await?);
     let mut reader = log.read::<ActivityEvent>(Start::Since(since));
-    let mut seen = BTreeSet::new();
+    let (mut seen, mut trial) = (BTreeSet::new(), Trial::new(before, after));
     loop {
         let batch = reader.next_patiently().await?;
         for event in batch.events.iter().map(|recorded| &recorded.event).filter(|event| since <= event.time) {
-            let (Some(decision), Some(actor)) = (Decision::of(event), event.actor) else { continue };
-            if !decision.passed() || !seen.insert(event.id) {
+            if !seen.insert(event.id) {
                 continue;
             }
             if seen.len() > MOST_REMEMBERED {
                 seen.pop_first();
             }
+            let stopped = trial.denial(event);
+            let (Some(decision), Some(actor)) = (Decision::of(event).filter(Decision::passed), event.actor)
+            else {
+                continue;
+            };
             found.passed += 1;
-            if let Err(reason) = decision.under(after)
+            let denial = match decision.under(after) {
+                Ok(()) => stopped,
+                Err(Denial::UnknownAction) => once_listed(after, &event.data),
+                Err(reason) => Some(reason),
+            };
+            if let Some(reason) = denial
                 && decision.under(before).is_ok()
             {
                 let (request_id, action) = (decision.request_id, decision.action());
@@ -71,7 +85,17 @@ pub async fn would_deny(
             }
         }
         if batch.caught_up || batch.position >= head {
-            return Ok(found);
+            return Ok(WouldDeny { untried: trial.untried, ..found });
         }
     }
+}
+
+/// A server with a new URL or credential has no listing yet. It is taken to list what it did.
+fn once_listed(view: &ControlView, event: &ActivityEvent) -> Option<Denial> {
+    if let ActivityEvent::CallStarted(call) = event
+        && let Some(server) = view.servers.get(&call.server)
+    {
+        return (!server.config.allow.includes(&call.tool)).then_some(Denial::ActionNotAllowed);
+    }
+    Some(Denial::UnknownAction)
 }

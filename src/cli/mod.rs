@@ -74,7 +74,7 @@ enum Command {
     /// Print a link that signs a browser in
     Login(Single<accounts::Login>),
     /// Set rate limits, argument rules and approvals on calls
-    Rule(Group<rules::Command>),
+    Rule(Rules<rules::Command>),
     /// Approve or reject the calls that wait for a person
     Approval(Group<approvals::Command>),
     /// Host an agent
@@ -161,7 +161,9 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         }
         Command::Account(Group { command, target }) => command.run(&client(target)?).await,
         Command::Login(Single { command, target }) => command.run(&client(target)?).await,
-        Command::Rule(Group { command, target }) => command.run(&client(target)?).await,
+        Command::Rule(Rules { command, target, dry_run }) => {
+            command.run(&dry_run.applied_to(client(target)?).await?).await
+        }
         Command::Approval(Group { command, target }) => command.run(&client(target)?).await,
         Command::Agent(command) => command.run().await,
         Command::Activity(Single { command, target }) => command.run(&client(target)?).await,

@@ -41,11 +41,15 @@ impl WhatIf {
         let found = reply.get("would_deny")?;
         let (denied, passed, days) = (&found["denied"], &found["passed"], &found["days"]);
         let calls = self.directory.with_names(&found["items"], "member");
+        let verdict = match &found["untried"] {
+            untried if *untried == 0 => format!("this would have denied {denied}"),
+            untried => format!(
+                "this condition applies to {untried}. It cannot be tried on them, since the log holds no arguments"
+            ),
+        };
         let mut parts = vec![
             table(&reply["changes"], &["field", "kind", "from", "to"], ""),
-            format!(
-                "Of the {passed} calls that passed in the last {days} days, this would have denied {denied}."
-            ),
+            format!("Of the {passed} calls that passed in the last {days} days, {verdict}."),
             table(&calls, &["time", "member", "action", "reason", "request_id"], ""),
         ];
         let listed = each(&calls).count();

@@ -8,17 +8,17 @@ use std::{
     time::Duration,
 };
 
-use cel::{
-    Context, Deadline, Env, IdedExpr, Value,
-    common::ast::{EntryExpr, Expr, LiteralValue},
-};
+use cel::{Context, Deadline, Env, IdedExpr, Value, common::ast::Expr};
 use dashmap::DashMap;
 use serde_json::Value as Json;
 use tokio::sync::{Semaphore, oneshot};
 use toolgate_events::{SecretId, activity::Denial};
 use toolgate_projections::ControlView;
 
-use super::{Candidate, Condition, Stop};
+use super::{
+    Candidate, Condition, Stop,
+    syntax::{INEXACT, arguments_read, has_inexact_number},
+};
 use crate::{json::parse_strictly, log::LogError};
 
 const MAX_BYTES: usize = 4096;
@@ -27,8 +27,6 @@ const MAX_DEPTH: u16 = 24;
 const STACK_BYTES: usize = 256 << 20;
 /// For one condition's loops over the arguments.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
-/// From 2^53 on, one double stands for several integers, and CEL takes it as equal to each of them.
-const INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
 
@@ -50,7 +48,7 @@ impl Conditions {
                 (call.arguments.get().to_owned(), call.gateway.settings.limits.max_json_depth);
             let shared = compiled.clone();
             let verdict =
-                apart(move || holds(shared.expression.as_ref()?, &parse_strictly(&text, depth).ok()?));
+                apart(move || holds(shared.expression.as_ref()?, parse_strictly(&text, depth).ok()?));
             let (reason, what) = match verdict.await.flatten() {
                 Some(true) => continue,
                 Some(false) => (Denial::RuleViolated, "forbids these arguments"),
@@ -115,27 +113,15 @@ fn parse(source: &str) -> Result<IdedExpr, String> {
     }
 }
 
-fn has_inexact_number(expression: &IdedExpr) -> bool {
-    match &expression.expr {
-        Expr::Literal(LiteralValue::Double(number)) => number.inner().abs() >= INEXACT,
-        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).any(has_inexact_number),
-        Expr::Comprehension(each) => {
-            has_inexact_number(&each.iter_range) || has_inexact_number(&each.loop_step)
-        }
-        Expr::List(list) => list.elements.iter().any(has_inexact_number),
-        Expr::Map(map) => map.entries.iter().any(
-            |entry| matches!(&entry.expr, EntryExpr::MapEntry(entry) if has_inexact_number(&entry.value)),
-        ),
-        Expr::Select(select) => has_inexact_number(&select.operand),
-        _ => false,
+fn holds(expression: &IdedExpr, mut arguments: Json) -> Option<bool> {
+    // An inexact number matters only where the condition can meet it.
+    if let (Json::Object(fields), Some(read)) = (&mut arguments, arguments_read(expression)) {
+        fields.retain(|name, _| read.contains(&name.as_str()));
     }
-}
-
-fn holds(expression: &IdedExpr, arguments: &Json) -> Option<bool> {
     let deadline = Deadline::after(TIME_LIMIT);
     let mut context = Context::with_env(ENV.clone());
     context.set_interrupt(&deadline);
-    context.add_variable_from_value("args", exactly(arguments)?);
+    context.add_variable_from_value("args", exactly(&arguments)?);
     if let Ok(Value::Bool(verdict)) = context.resolve(expression) { Some(verdict) } else { None }
 }
 
@@ -186,7 +172,7 @@ mod tests {
 
     async fn judge(condition: &str, arguments: Json) -> Option<bool> {
         let expression = compile(condition.into()).await.unwrap();
-        apart(move || holds(&expression, &arguments)).await.unwrap()
+        apart(move || holds(&expression, arguments)).await.unwrap()
     }
 
     #[tokio::test]
@@ -195,7 +181,7 @@ mod tests {
         let mut accepted = 0;
         for sum in std::iter::successors(Some("args.n".into()), nest).take(30) {
             if let Ok(expression) = compile(sum + "==1").await {
-                let verdict = apart(move || holds(&expression, &serde_json::json!({"n": 1}))).await;
+                let verdict = apart(move || holds(&expression, serde_json::json!({"n": 1}))).await;
                 assert_eq!(verdict, Some(Some(true)));
                 accepted += 1;
             }

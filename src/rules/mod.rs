@@ -6,6 +6,8 @@ mod keys;
 mod rates;
 mod spec;
 mod stop;
+mod syntax;
+pub mod trial;
 
 use std::{sync::Arc, time::Duration};
 

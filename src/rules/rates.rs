@@ -1,14 +1,15 @@
 //! Rate limits: an exact sliding window for each rule and each thing that it counts, in this gateway's memory.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, ops::Add, time::Duration};
 
 use dashmap::DashMap;
 use tokio::time::Instant;
 use toolgate_events::{
-    MemberId, Revision, ServerName, TokenId, ToolName,
+    Actor, MemberId, Revision, ServerName, TokenId, ToolName,
     activity::Denial,
     control::{Demand, Per, RateLimit},
 };
+use toolgate_projections::Permit;
 
 use super::{Candidate, Stop};
 
@@ -17,10 +18,10 @@ use super::{Candidate, Stop};
 pub struct Rates(DashMap<Window, VecDeque<Instant>>);
 
 /// Under the rule's revision, so that a changed rule counts afresh.
-type Window = (Revision, Counted);
+pub(super) type Window = (Revision, Counted);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Counted {
+pub(super) enum Counted {
     Member(MemberId),
     Token(TokenId),
     Server(ServerName),
@@ -39,7 +40,7 @@ impl Rates {
         let (mut places, mut reached) = (Places { rates: self, taken: Vec::new() }, Vec::new());
         for rule in call.rules {
             let Demand::RateLimit(limit) = rule.set.demand else { continue };
-            let window = (rule.revision, Counted::of(call, limit.per));
+            let window = (rule.revision, Counted::of(call.actor, call.permit, limit.per));
             match self.take(window.clone(), limit) {
                 Ok(end) => places.taken.push((window, end)),
                 Err(wait) => reached.push((wait, limit, &rule.set.rule)),
@@ -66,25 +67,33 @@ impl Rates {
     fn take(&self, window: Window, limit: RateLimit) -> Result<Instant, Duration> {
         let mut ends = self.0.entry(window).or_default();
         let now = Instant::now();
-        let past = ends.partition_point(|&end| end <= now);
-        ends.drain(..past);
-        if let Some(&first) = ends.front().filter(|_| ends.len() >= limit.calls as usize) {
-            return Err(first - now);
-        }
-        let end = now + Duration::from_secs(limit.seconds.into());
-        ends.push_back(end);
-        Ok(end)
+        take_place(&mut ends, now, limit).map_err(|free| free - now)
     }
 }
 
+/// When the place that is taken at `now` ends, or else when there will be one.
+pub(super) fn take_place<T>(ends: &mut VecDeque<T>, now: T, limit: RateLimit) -> Result<T, T>
+where
+    T: Copy + Ord + Add<Duration, Output = T>,
+{
+    let past = ends.partition_point(|&end| end <= now);
+    ends.drain(..past);
+    if let Some(&first) = ends.front().filter(|_| ends.len() >= limit.calls as usize) {
+        return Err(first);
+    }
+    let end = now + Duration::from_secs(limit.seconds.into());
+    ends.push_back(end);
+    Ok(end)
+}
+
 impl Counted {
-    fn of(call: &Candidate, per: Per) -> Self {
-        let server = || call.permit.server().name.clone();
+    pub(super) fn of(actor: Actor, permit: Permit, per: Per) -> Self {
+        let server = || permit.server().name.clone();
         match per {
-            Per::Member => Self::Member(call.actor.member),
-            Per::Token => Self::Token(call.actor.token),
+            Per::Member => Self::Member(actor.member),
+            Per::Token => Self::Token(actor.token),
             Per::Server => Self::Server(server()),
-            Per::Action => Self::Action(server(), call.permit.definition().name.clone()),
+            Per::Action => Self::Action(server(), permit.definition().name.clone()),
         }
     }
 }

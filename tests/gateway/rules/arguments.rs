@@ -63,3 +63,24 @@ async fn a_condition_is_checked_when_it_is_set() {
     scene.set_rule("long", json!({"arguments": {"condition": owners.join(" || ")}})).await.ok();
     assert_eq!(scene.agent.execute("fixture.echo", json!({"owner": "o99"})).await.verdict(), "ok");
 }
+
+#[tokio::test]
+async fn an_inexact_number_denies_only_where_the_condition_can_meet_it() {
+    let scene = Scene::start().await;
+    for (condition, expected) in [
+        ("args.owner == 'acme'", "ok ok"),
+        ("args['owner'] == 'acme' && args.?owner.hasValue() && !has(args.draft)", "ok ok"),
+        ("!has(args.force)", "rule_violated denied rule_violated"),
+        ("[1].all(n, {args.owner: n}.acme == 1 && !has(args.force))", "rule_violated denied rule_violated"),
+        ("!has(args.mass)", "rule_violated denied rule_failed"),
+        ("!args[?'mass'].hasValue()", "rule_violated denied rule_failed"),
+        ("!('mass' in args)", "rule_violated denied rule_failed"),
+        ("args.all(name, name != 'mass')", "rule_violated denied rule_failed"),
+        ("!args[?('ma' + 'ss')].hasValue()", "rule_violated denied rule_failed"),
+    ] {
+        scene.set_rule("rule", json!({"arguments": {"condition": condition}})).await.ok();
+        let arguments = json!({"owner": "acme", "force": true, "mass": 6e24});
+        let reply = scene.agent.execute("fixture.echo", arguments).await;
+        assert_eq!(scene.outcome(&reply).await, expected, "{condition}");
+    }
+}
