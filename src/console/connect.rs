@@ -21,6 +21,7 @@ pub fn routes() -> Routes {
 struct Tokens {
     frame: Frame,
     tokens: Paged<Token>,
+    apps: Paged<Token>,
     projects: Vec<ProjectName>,
 }
 
@@ -35,11 +36,13 @@ struct Issued {
 async fn list(session: Session, query: Fields) -> Page {
     let frame = Frame::of(&session, "/connect").await?;
     let member = frame.id;
-    let tokens =
-        tokens::list(&session, &query, |token| token.member == member && token.kind == TokenKind::Mcp)
-            .await?;
+    let tokens = tokens::list(&session, &query, |token| {
+        token.member == member && token.kind == TokenKind::Mcp && token.app.is_none()
+    })
+    .await?;
+    let apps = tokens::list(&session, &query, |token| token.member == member && token.app.is_some()).await?;
     let projects = session.view.members[&member].projects.iter().cloned().collect();
-    render(Tokens { frame, tokens, projects })
+    render(Tokens { frame, tokens, apps, projects })
 }
 
 async fn change(Posted(session, form): Posted<Fields>) -> Page {

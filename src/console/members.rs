@@ -108,7 +108,7 @@ async fn change(Path(id): Path<String>, Posted(session, form): Posted<Fields>) -
         }
         "revoke" => tokens::revoke(&session, &form).await?,
         "link" => {
-            let pass = session.command().issue_sign_in_link(id).await?;
+            let pass = session.command().invite(id).await?;
             let secret = pass.link(&session.gateway.public_url);
             let advice = format!(
                 "It signs one browser in as this member, until {} UTC.",
