@@ -79,6 +79,19 @@ await member.press("Copy the token");
 await member.sees("Copied");
 const addNote = await agentWith(await member.page.evaluate(() => navigator.clipboard.readText()));
 
+for (const [text, choice, outcome] of [["approved", "Approve", "Done"], ["rejected", "Reject", "Rejected"]]) {
+  await member.opens("/playground?query=add+a+note", "What an agent gets");
+  await member.follow("notes.add_note");
+  await member.page.locator('[name="field.text"]').fill(text);
+  await member.press("Review");
+  await member.sees(`"${text}"`);
+  await member.press(choice);
+  await member.sees(outcome);
+}
+for (const person of [member, admin]) {
+  await person.opens("/activity?status=ok", "notes.add_note");
+}
+
 // The open page shows each call without being loaded again.
 for (const [text, choice, told] of [["wanted", "Approve", /"text":"wanted"/], ["unwanted", "Reject", /approval_rejected/]]) {
   await member.page.goto("/activity");

@@ -19,7 +19,9 @@ async fn an_admin_and_a_member_get_from_nothing_to_a_call_in_a_browser() {
         "name": "wipe", "description": "<img src=x onerror=alert(1)>", "inputSchema": {"type": "object"},
         "annotations": {"destructiveHint": true},
     });
-    let upstream = FixtureUpstream::start([Tool::new("add_note"), Tool::defined(hostile)]).await;
+    let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
+    let add_note = Tool::defined(json!({"name": "add_note", "inputSchema": schema}));
+    let upstream = FixtureUpstream::start([add_note, Tool::defined(hostile)]).await;
     upstream.configure(|settings| settings.required_header = Some(("authorization", "Bearer own".into())));
     let gateway = TestGateway::start().await;
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/console");
@@ -30,7 +32,8 @@ async fn an_admin_and_a_member_get_from_nothing_to_a_call_in_a_browser() {
     let output = timeout(Duration::from_mins(10), journey.output()).await.unwrap().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let sent: Vec<_> = upstream.calls().into_iter().map(|call| call.arguments.unwrap().to_string()).collect();
-    assert_eq!(sent, [r#"{"text":"wanted"}"#]);
+    // One from the Playground and one from an agent. Each had a second call rejected.
+    assert_eq!(sent, [r#"{"text":"approved"}"#, r#"{"text":"wanted"}"#]);
 }
 
 #[tokio::test]
