@@ -28,7 +28,10 @@ pub struct Glance<'a> {
 #[derive(Deserialize)]
 pub struct Choice<'a> {
     pub finish_reason: Option<IgnoredAny>,
-    #[serde(borrow, alias = "delta")]
+    #[serde(borrow)]
+    delta: Option<&'a RawValue>,
+    /// Some providers send it beside `delta` too, with all of the text so far.
+    #[serde(borrow)]
     message: Option<&'a RawValue>,
 }
 
@@ -51,7 +54,7 @@ impl Glance<'_> {
 
     /// How many bytes the model wrote, less the `{"content":""}` around them. No token is shorter than one.
     pub fn written(&self) -> u64 {
-        let messages = self.choices.iter().flatten().filter_map(|choice| choice.message);
+        let messages = self.choices.iter().flatten().filter_map(|choice| choice.delta.or(choice.message));
         messages.map(|message| message.get().len().saturating_sub(14) as u64).sum()
     }
 }
@@ -110,5 +113,18 @@ impl Meter {
         self.gateway.telemetry.model_request(&self.model, outcome.into(), usage);
         let ending = CallFinished { request_id, outcome, cause, duration_ms };
         self.gateway.log.emit(&Event::new(Some(self.actor), ModelFinished { ending, usage, charged }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_may_hold_both_a_delta_and_a_message() {
+        let reply = r#"{"choices":[{"delta":{"content":"c"},"message":{"content":"abc"}}],
+            "usage":{"prompt_tokens":3,"completion_tokens":2}}"#;
+        let glance: Glance = serde_json::from_str(reply).unwrap();
+        assert_eq!((glance.usage().unwrap().completion_tokens, glance.written()), (2, 1));
     }
 }
