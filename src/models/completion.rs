@@ -177,6 +177,8 @@ async fn whole(reply: Posted, mut meter: Meter) -> Result<Answer, ModelError> {
         401 | 403 => {
             Err(meter.fail(failure(Outcome::NotSent, Cause::CredentialRefused, "; check its api_key")))
         }
+        // Whatever its body says, the model behind the provider's proxy may have run on.
+        504 => Err(meter.fail(failure(Outcome::Unknown, Cause::TimedOut, ""))),
         200..=299 | 400.. if said_error => {
             meter.finish(Outcome::Error, Some(Cause::ProviderError));
             Ok(Answer::Whole(status, headers, body))
