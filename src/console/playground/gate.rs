@@ -40,14 +40,8 @@ impl Proposal {
 impl Thread {
     /// Leaves the action waiting, or else records why it cannot run.
     pub async fn propose(&mut self, session: &Session, proposal: Proposal) -> Result<(), Problem> {
-        // A call would spend an approval that was granted elsewhere and never used, without asking here.
-        let is_unspent = |approval: &Approval| {
-            approval.status == Status::Approved
-                && approval.caller == session.actor
-                && proposal.action.split_once('.') == Some((&*approval.server, &*approval.tool))
-        };
-        match session.gateway.rules.approvals.list(session.actor).await?.into_iter().find(is_unspent) {
-            Some(unspent) => self.waiting = Some(Waiting { proposal, approval: unspent.id }),
+        match unspent(session, &proposal).await? {
+            Some(approval) => self.waiting = Some(Waiting { proposal, approval }),
             None => self.attempt(session, proposal).await,
         }
         Ok(())
@@ -69,7 +63,7 @@ impl Thread {
         match status {
             Status::Approved if granted => self.attempt(session, proposal).await,
             Status::Approved | Status::Rejected => {
-                if decided_here {
+                if decided_here && matches!(unspent(session, &proposal).await, Ok(None)) {
                     // The call meets its rejection, which puts that in Activity.
                     drop(self.call(session, &proposal).await);
                 }
@@ -115,6 +109,17 @@ impl Thread {
             outcome,
         });
     }
+}
+
+/// An approval of this action that was granted elsewhere and never used. A call could spend it without asking here.
+async fn unspent(session: &Session, proposal: &Proposal) -> Result<Option<ApprovalId>, Problem> {
+    let approvals = session.gateway.rules.approvals.list(session.actor).await?;
+    let found = approvals.into_iter().find(|approval| {
+        approval.status == Status::Approved
+            && approval.caller == session.actor
+            && proposal.action.split_once('.') == Some((&*approval.server, &*approval.tool))
+    });
+    Ok(found.map(|approval| approval.id))
 }
 
 /// `None` once the gateway has forgotten it.

@@ -141,6 +141,19 @@ async fn an_admins_rules_still_apply() {
 }
 
 #[tokio::test]
+async fn rejecting_does_not_spend_another_approval_of_the_same_call() {
+    let scene = Scene::start().await;
+    let (member, _) = Visitor::member(&scene).await;
+    let earlier = member.review("echo", &[]).await;
+    scene.set_rule("ask", json!({"approval": {"second_person": true}})).await.ok();
+    let later = member.review("echo", &[]).await;
+    assert_ne!(earlier.approval(), later.approval());
+    scene.approve(&later.approval()).await.ok();
+    earlier.decide(false).await.assert_shows("Rejected");
+    assert!(sent(&scene).is_empty());
+}
+
+#[tokio::test]
 async fn a_result_is_text_and_plain_images() {
     let image = |kind| json!({"type": "image", "mimeType": kind, "data": "aGk="});
     let content = [json!({"type": "text", "text": "<script>"}), image("image/svg+xml"), image("image/png")];
