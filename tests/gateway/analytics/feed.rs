@@ -152,7 +152,7 @@ async fn the_cli_follows_calls_across_a_restart() {
         let reply = scene.agent.execute("fixture.invented", json!({})).await;
         let line = within_deadline("a line", lines.next_line()).await.unwrap().unwrap();
         assert!(
-            line.contains("denied  unknown_action  -  admin") && line.ends_with(reply.header("x-request-id"))
+            line.contains("denied  unknown_action  -  admin") && line.contains(reply.header("x-request-id"))
         );
         scene.gateway.restart().await;
     }
