@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use sqlx::{Any, Arguments, AssertSqlSafe, Encode, Type, any::AnyArguments, query::Query};
+use sqlx::{Any, AnyConnection, Arguments, AssertSqlSafe, Encode, Type, any::AnyArguments, query::Query};
 use toolgate_events::Timestamp;
 
 /// SQLite finds each `$n` by a linear search, so much longer statements are slower.
@@ -12,11 +12,17 @@ pub const ROWS_PER_STATEMENT: usize = 32;
 pub struct Statement {
     text: String,
     arguments: AnyArguments,
+    numbered: bool,
 }
 
 impl Statement {
     pub fn new(text: &'static str) -> Self {
-        Self { text: text.into(), arguments: AnyArguments::default() }
+        Self { text: text.into(), arguments: AnyArguments::default(), numbered: true }
+    }
+
+    /// For hundreds of values. SQLite gets `?`, since finding each `$n` would take it a third of an insert.
+    pub fn bulk(connection: &AnyConnection, text: &'static str) -> Self {
+        Self { numbered: connection.backend_name() != "SQLite", ..Self::new(text) }
     }
 
     pub fn push(&mut self, text: &'static str) -> &mut Self {
@@ -27,6 +33,9 @@ impl Statement {
     /// Appends `text`, then a placeholder for `value`.
     pub fn bind<'v>(&mut self, text: &'static str, value: impl Encode<'v, Any> + Type<Any>) -> &mut Self {
         self.arguments.add(value).expect("text and integers always encode");
+        if !self.numbered {
+            return self.push(text).push("?");
+        }
         write!(self.text, "{text}${}", self.arguments.len()).expect("a string takes any text");
         self
     }

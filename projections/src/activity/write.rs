@@ -25,7 +25,8 @@ pub async fn batch(
     end(connection, &batch.endings).await?;
     let (items, mut all_new) = (Vec::from_iter(batch.rows.iter().map(Row::item)), true);
     for (rows, items) in batch.rows.chunks(ROWS_PER_STATEMENT).zip(items.chunks(ROWS_PER_STATEMENT)) {
-        let inserted = insert(rows, items).query().execute(&mut *connection).await?.rows_affected();
+        let inserted =
+            insert(connection, rows, items).query().execute(&mut *connection).await?.rows_affected();
         if inserted < rows.len() as u64 {
             all_new = false;
             let endings = rows.iter().filter_map(|row| match row.state {
@@ -69,10 +70,11 @@ fn update(endings: &[Ending<'_>]) -> Statement {
 }
 
 /// A column that is null in every row is not bound: most are, and binding is much of an insert's cost.
-fn insert(rows: &[Row], items: &[ActivityItem]) -> Statement {
+fn insert(connection: &AnyConnection, rows: &[Row], items: &[ActivityItem]) -> Statement {
     let used_texts = TEXTS.map(|text| items.iter().any(|item| text(item).is_some()));
     let used_counts = COUNTS.map(|count| items.iter().any(|item| count(item).is_some()));
-    let mut sql = Statement::new(
+    let mut sql = Statement::bulk(
+        connection,
         "INSERT INTO activity (sequence, request_id, kind, status, time_ms, revision, member, \
          project, session, server, action, provider, model, reason, \
          duration_ms, input_tokens, output_tokens, cost) VALUES ",
