@@ -9,6 +9,17 @@ use uuid::Uuid;
 /// A position in the control stream. Zero is the empty log.
 pub type Revision = u64;
 
+/// One run of one gateway, among several on a log. It is short, since each started call carries it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(transparent)]
+pub struct NodeId(pub u32);
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident = $generate:ident;)*) => {$(
         $(#[$doc])*

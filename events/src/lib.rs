@@ -31,7 +31,7 @@ pub use activity::ActivityEvent;
 pub use control::ControlEvent;
 pub use digest::{Digest, InvalidDigest};
 pub use envelope::{Actor, DecodeError, Event, Recorded, SCHEMA_VERSION, Timestamp, now};
-pub use ids::{ApprovalId, ContextId, EventId, MemberId, RequestId, Revision, SecretId, TokenId};
+pub use ids::{ApprovalId, ContextId, EventId, MemberId, NodeId, RequestId, Revision, SecretId, TokenId};
 pub use money::Money;
 pub use names::{
     CorrelationId, InvalidName, ModelName, ProjectName, ProviderName, RuleName, ServerName, ToolName,

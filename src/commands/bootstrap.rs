@@ -1,6 +1,6 @@
 //! Makes sure that someone can administer the gateway: on its first start, and after the last admin token is gone.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use secrecy::{ExposeSecret, SecretString};
 use toolgate_events::{
@@ -9,6 +9,7 @@ use toolgate_events::{
     now,
 };
 use toolgate_projections::Caller;
+use uuid::Uuid;
 
 use super::{
     Command, Precondition,
@@ -21,6 +22,7 @@ use crate::{
 };
 
 pub const ADMIN_TOKEN_VARIABLE: &str = "TOOLGATE_ADMIN_TOKEN";
+const CLAIM: &str = "admin";
 
 /// The token that the operator chose for the first admin, if any.
 pub fn chosen_admin_token() -> anyhow::Result<Option<SecretString>> {
@@ -32,12 +34,39 @@ pub fn chosen_admin_token() -> anyhow::Result<Option<SecretString>> {
 }
 
 pub async fn ensure_admin(log: &Log, data_dir: &Path, chosen: Option<SecretString>) -> anyhow::Result<()> {
+    if has_admin(log) {
+        return Ok(());
+    }
+    if !log.fleet().is_shared() {
+        return create_admin(log, data_dir, chosen).await;
+    }
+    // Nodes that start together take turns, and all but the first find nothing left to do.
+    let claims = log.claims("TOOLGATE_STARTS", "toolgate.starts.", Duration::from_hours(1)).await?;
+    while !has_admin(log) {
+        let id = Uuid::new_v4();
+        match claims.claim(CLAIM, id).await? {
+            None => {
+                if !has_admin(log) {
+                    create_admin(log, data_dir, chosen).await?;
+                }
+                return Ok(claims.free(CLAIM, id).await?);
+            }
+            Some(holder) if !log.fleet().is_live(holder.node).await? => claims.free(CLAIM, holder.id).await?,
+            Some(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+    Ok(())
+}
+
+fn has_admin(log: &Log) -> bool {
     let view = log.control().view();
     let mut callers =
         view.tokens.keys().filter_map(|id| Caller::holding(&view, *id, TokenKind::Api, now()).ok());
-    if callers.any(|caller| caller.member.has(Permission::Admin)) {
-        return Ok(());
-    }
+    callers.any(|caller| caller.member.has(Permission::Admin))
+}
+
+async fn create_admin(log: &Log, data_dir: &Path, chosen: Option<SecretString>) -> anyhow::Result<()> {
+    let view = log.control().view();
     let command = || Command::new(log.clone(), None, Precondition::default());
     let admin = match view.members.values().find(|member| member.has(Permission::Admin)) {
         Some(admin) => admin.id,

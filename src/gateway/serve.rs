@@ -47,6 +47,7 @@ pub async fn serve_on(
     let log = Log::open(LogSettings {
         data_dir: data_dir.into(),
         nats_url: settings.nats_url.take(),
+        nats: settings.nats.clone(),
         master_key: secret_variable("TOOLGATE_MASTER_KEY"),
         mirrors: std::mem::take(&mut settings.mirrors),
     })

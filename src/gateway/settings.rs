@@ -17,9 +17,11 @@ pub struct Settings {
     /// The URL by which clients reach the gateway, if that is a host name or a proxy
     #[arg(long, env = "TOOLGATE_PUBLIC_URL", value_parser = web_url)]
     pub public_url: Option<Url>,
-    /// A NATS server with JetStream to keep the log in, instead of a private one
+    /// A NATS server with JetStream to keep the log in, instead of a private one; separate a cluster's by commas
     #[arg(long, env = "TOOLGATE_NATS_URL", hide_env_values = true)]
     pub nats_url: Option<SecretString>,
+    #[command(flatten)]
+    pub nats: crate::log::NatsSettings,
     /// Permit http:// upstreams, for local development
     #[arg(long, env = "TOOLGATE_ALLOW_INSECURE_MCP", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", default_value_t = std::env::var("ALLOW_INSECURE_MCP").is_ok_and(|value| value == "true"))]

@@ -1,25 +1,27 @@
 //! The control stream: commands append to it, and its view decides every call.
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard, watch},
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 use toolgate_events::{Actor, ControlEvent, Event, Revision, SecretId, Stream};
 use toolgate_projections::ControlView;
 
 use super::{
-    LogError, Milestones, Past, Vault,
+    Fleet, LogError, Milestones, Past, Vault,
     chain::Head,
     error::Fault,
     history::History,
     keys::Keys,
     nats::{Cursor, Outgoing, PATIENCE, Page, RETRY, Start},
     store::Store,
-    tenure::Tenure,
 };
+
+/// How long one request for a missing event may take.
+const FETCH: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Control(Arc<Shared>);
@@ -28,7 +30,7 @@ struct Shared {
     store: Store,
     keys: Arc<Keys>,
     vault: Vault,
-    tenure: Tenure,
+    fleet: Fleet,
     halt: Fault,
     view: ArcSwap<ControlView>,
     changes: watch::Sender<Revision>,
@@ -52,7 +54,7 @@ impl Control {
         store: Store,
         keys: Arc<Keys>,
         vault: Vault,
-        tenure: Tenure,
+        fleet: Fleet,
     ) -> Result<Self, LogError> {
         let history = History::new(keys.public());
         let milestones = Milestones::new(history.clone()).into();
@@ -61,7 +63,7 @@ impl Control {
             store,
             keys,
             vault,
-            tenure,
+            fleet,
             halt: Fault::default(),
             view: ArcSwap::default(),
             changes: watch::Sender::new(0),
@@ -85,9 +87,41 @@ impl Control {
     }
 
     /// Appends the event that `decide` makes of the current view, deciding again if the stream has moved on.
-    /// Returns the view at that event once it is durable and in force, or the current view if there is none.
+    /// Returns the view at that event once it is durable and in force on every node, or the current view if there is none.
     /// If the caller stops waiting, an append that has begun still takes effect.
     pub async fn commit<E: From<LogError>>(
+        &self,
+        actor: Option<Actor>,
+        decide: impl FnMut(&ControlView) -> Result<Option<ControlEvent>, E> + Send,
+    ) -> Result<Arc<ControlView>, E> {
+        let (mut decide, mut refused_at, mut is_new) = (decide, None, false);
+        let noting = |view: &ControlView| {
+            let decision = decide(view);
+            (refused_at, is_new) =
+                (decision.is_err().then_some(view.revision), matches!(decision, Ok(Some(_))));
+            decision
+        };
+        let outcome = self.commit_here(actor, noting).await;
+        // "Already revoked" and "no such member" must hold everywhere too: the first try may have ended in doubt.
+        if let Some(revision) = outcome.as_ref().map_or(refused_at, |view| Some(view.revision)) {
+            let enforced = self.0.fleet.enforce(revision).await;
+            enforced.map_err(|error| if is_new { error } else { error.repeatable() })?;
+        }
+        outcome
+    }
+
+    /// Returns once the view has reached a revision that another node has written, however long that takes.
+    pub async fn reach(&self, revision: Revision) {
+        let mut changes = self.changes();
+        // The follower's consumer may be on a server that has just died, and it takes seconds to find out.
+        while timeout(RETRY / 4, changes.wait_for(|&applied| applied >= revision)).await.is_err() {
+            if self.fetch(&mut *self.0.state.lock().await).await.is_err() {
+                sleep(RETRY).await;
+            }
+        }
+    }
+
+    async fn commit_here<E: From<LogError>>(
         &self,
         actor: Option<Actor>,
         mut decide: impl FnMut(&ControlView) -> Result<Option<ControlEvent>, E> + Send,
@@ -96,7 +130,9 @@ impl Control {
         while Instant::now() < deadline {
             let mut state = self.0.state.clone().lock_owned().await;
             self.check()?;
-            if state.behind {
+            if state.behind && self.0.store.nats.is_cluster {
+                self.fetch(&mut state).await?;
+            } else if state.behind {
                 self.catch_up(&mut state).await?;
             }
             let Some(data) = decide(&state.history.view)? else { return Ok(self.view()) };
@@ -123,7 +159,7 @@ impl Control {
 
     pub(super) fn check(&self) -> Result<(), LogError> {
         self.0.halt.check()?;
-        self.0.tenure.check()?;
+        self.0.fleet.check()?;
         self.0.store.nats.check()
     }
 
@@ -172,6 +208,18 @@ impl Control {
         Ok(())
     }
 
+    /// Reads what is new one event at a time, which needs no consumer.
+    async fn fetch(&self, state: &mut State) -> Result<(), LogError> {
+        let reads = &self.0.store.reads;
+        loop {
+            let after = state.history.position;
+            let next = reads.within(FETCH, reads.next_message(Stream::Control.name(), ">", after));
+            let Some(message) = next.await.map_err(LogError::repeatable)? else { return Ok(()) };
+            let page = Page { position: message.sequence, messages: vec![message], caught_up: false };
+            self.absorb(state, &page, after).await?;
+        }
+    }
+
     fn cursor(&self, after: u64) -> Cursor {
         Cursor::new(self.0.store.reads.clone(), Stream::Control.name(), Start::After(after))
     }
@@ -193,12 +241,16 @@ impl Control {
 
     /// Puts the history's view in force.
     fn publish(&self, state: &mut State) {
+        // Every node erases, since the one that committed may die first. The replay at start finds what is left.
+        let is_news = self.0.fleet.is_shared() && self.0.fleet.check().is_ok();
+        state
+            .to_erase
+            .extend(state.history.released.drain(..).filter(|&id| self.0.vault.forget(id) || is_news));
         let view = &state.history.view;
         if view.revision != self.0.view.load().revision {
             self.0.view.store(Arc::new(view.clone()));
             self.0.changes.send_replace(view.revision);
         }
-        state.to_erase.extend(state.history.released.drain(..).filter(|&id| self.0.vault.forget(id)));
         self.0.milestones.lock().offer(state.history.position, || state.history.kept());
     }
 
@@ -209,7 +261,9 @@ impl Control {
             state.to_erase.pop();
         }
         let days = state.history.view.retention_days;
-        if state.retention_days != Some(days) {
+        if !self.0.fleet.is_on_duty() {
+            state.retention_days = None;
+        } else if state.retention_days != Some(days) {
             self.0.store.retain(days).await?;
             state.retention_days = Some(days);
         }

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::{
     Log, LogError,
     keys::Keys,
-    nats::{Outgoing, Stored, report_foreign},
+    nats::{BEHIND, Outgoing, Stored, report_foreign},
+    open::patiently,
     store::Store,
 };
 
@@ -28,21 +29,46 @@ impl Log {
         kept: Duration,
     ) -> Result<Ledger, LogError> {
         let store = self.0.store.clone();
-        if store.nats.stream(stream).await?.is_none() {
-            let limits = json!({"max_age": kept.as_nanos() as u64, "deny_purge": true});
-            store.nats.ensure_stream(stream, prefix, limits).await?;
-            store.disk.sync_everything().await?;
-        }
+        let create = || async {
+            if store.nats.stream(stream).await?.is_none() {
+                let limits = json!({"max_age": kept.as_nanos() as u64, "deny_purge": true});
+                store.nats.ensure_stream(stream, prefix, limits).await?;
+                store.disk.sync_everything().await?;
+            }
+            anyhow::Ok(())
+        };
+        let created = patiently(&store.nats, create).await;
+        created.map_err(|error| error.downcast().unwrap_or_else(LogError::unavailable))?;
         Ok(Ledger { store, keys: self.0.keys.clone(), stream, prefix })
     }
 }
 
 impl Ledger {
-    pub async fn head(&self) -> Result<u64, LogError> {
-        self.store.nats.last_sequence(self.stream).await
+    /// The first entry of ours after `position`, which it advances. Once this is `None`, an append after
+    /// `position` succeeds only if no entry was missed, whichever server answered. The last entry must never be erased.
+    pub async fn advance<T: DeserializeOwned>(&self, position: &mut u64) -> Result<Option<T>, LogError> {
+        let nats = &self.store.nats;
+        loop {
+            let state = nats.state(self.stream).await?;
+            if state.last_seq <= *position {
+                return Ok(None);
+            }
+            match nats.next_message(self.stream, ">", *position).await? {
+                Some(message) => {
+                    let entry = self.open(&message)?;
+                    *position = message.sequence;
+                    if entry.is_some() {
+                        return Ok(entry);
+                    }
+                }
+                None if nats.is_cluster && state.messages > 0 => return Err(LogError::unavailable(BEHIND)),
+                None => *position = state.last_seq,
+            }
+        }
     }
 
     /// The first entry of ours after a sequence, with its own. The key `>` stands for any.
+    /// On a cluster an entry that is found is the right one, but `None` may be old news.
     pub async fn next<T: DeserializeOwned>(
         &self,
         key: &str,
@@ -58,7 +84,7 @@ impl Ledger {
         Ok(None)
     }
 
-    /// The newest entry of ours under a key.
+    /// The newest entry of ours under a key. On a cluster it may be old news.
     pub async fn last<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, LogError> {
         let Some(message) = self.store.nats.last_message(self.stream, &self.subject(key)).await? else {
             return Ok(None);
@@ -80,6 +106,13 @@ impl Ledger {
         self.store.nats.append_after(head, Outgoing::new(subject, sealed)).await
     }
 
+    /// Appends whatever has come before, and returns the sequence. A stranger can store a copy of this entry.
+    pub async fn append(&self, key: &str, entry: &impl Serialize) -> Result<u64, LogError> {
+        let subject = self.subject(key);
+        let sealed = self.keys.vault.encrypt(&subject, crate::json::raw(entry).get().as_bytes());
+        self.store.nats.append(Outgoing::new(subject, sealed)).await
+    }
+
     /// Overwrites an entry on the disk.
     pub async fn erase(&self, sequence: u64) -> Result<(), LogError> {
         self.store.nats.erase_message(self.stream, sequence).await?;
@@ -97,7 +130,9 @@ impl Ledger {
     /// `None` if the message is not ours.
     fn open<T: DeserializeOwned>(&self, message: &Stored) -> Result<Option<T>, LogError> {
         let sequence = message.sequence;
-        let Some(json) = self.keys.vault.decrypt(&place(&message.subject, sequence), &message.payload) else {
+        let decrypt = |binding: &str| self.keys.vault.decrypt(binding, &message.payload);
+        let Some(json) = decrypt(&place(&message.subject, sequence)).or_else(|| decrypt(&message.subject))
+        else {
             report_foreign(self.stream, &[sequence]);
             return Ok(None);
         };
@@ -106,7 +141,7 @@ impl Ledger {
     }
 }
 
-/// An entry is bound to its sequence too, so that a copy counts for nothing.
+/// A conditional entry is bound to its sequence too, so that a copy counts for nothing.
 fn place(subject: &str, sequence: u64) -> String {
     format!("{subject} {sequence}")
 }

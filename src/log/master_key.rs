@@ -48,13 +48,16 @@ impl MasterKey {
     }
 
     /// The keys of the log in `store`. Only if that holds nothing at all is a new log begun.
-    pub async fn unlock(self, store: &Store) -> anyhow::Result<Keys> {
-        if store.is_empty().await? {
-            return self.begin(store).await;
+    pub async fn unlock(&self, store: &Store) -> anyhow::Result<Keys> {
+        if store.is_empty().await?
+            && let Some(keys) = self.begin(store).await?
+        {
+            return Ok(keys);
         }
-        let Some(cipher) = self.cipher else {
+        let Some(cipher) = &self.cipher else {
             bail!(
-                "the event log exists, but its master key is missing: set {VARIABLE}, or restore {}",
+                "the event log exists, but its master key is missing: set {VARIABLE}, or restore {}; \
+                 all gateways on one log need the same key",
                 self.source
             );
         };
@@ -73,22 +76,28 @@ impl MasterKey {
         bail!("the master key in {} is not the one that this event log was created with", self.source)
     }
 
-    async fn begin(self, store: &Store) -> anyhow::Result<Keys> {
-        let cipher = match self.cipher {
+    /// `None` if another gateway began the log first.
+    async fn begin(&self, store: &Store) -> anyhow::Result<Option<Keys>> {
+        store.create_streams().await?;
+        let generated;
+        let cipher = match &self.cipher {
             Some(cipher) => cipher,
             None => {
-                let key = random();
-                folder::write_private(&self.file, &format!("{}\n", STANDARD.encode(key)))?;
-                tracing::info!("generated a master key in {}; keep a copy of it", self.source);
-                Cipher::new(&key)
+                generated = self.generate()?;
+                &generated
             }
         };
-        store.create_streams().await?;
         let root: [u8; 32] = random();
         let message = Outgoing::new(ROOT_SUBJECT.into(), cipher.encrypt(ROOT_SUBJECT, &root));
         let stored = store.nats.append_after(0, message).await?;
-        ensure!(stored, "another toolgate is creating an event log on this NATS");
         store.disk.sync_vault().await?;
-        Ok(Keys::derive(&root))
+        Ok(stored.then(|| Keys::derive(&root)))
+    }
+
+    fn generate(&self) -> anyhow::Result<Cipher> {
+        let key = random();
+        folder::write_private(&self.file, &format!("{}\n", STANDARD.encode(key)))?;
+        tracing::info!("generated a master key in {}; keep a copy of it", self.source);
+        Ok(Cipher::new(&key))
     }
 }

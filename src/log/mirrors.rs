@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use toolgate_events::Stream;
 
-use super::{Control, LogError, nats::Nats, store::max_age};
+use super::{Control, LogError, NatsSettings, nats::Nats, store::max_age};
 
 /// Bounds what consumers can keep on the server's disk.
 const CONSUMERS_PER_STREAM: u32 = 32;
@@ -32,16 +32,25 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
-    pub async fn open(url: &SecretString, origin: Nats, control: Control) -> anyhow::Result<Self> {
+    pub async fn open(
+        url: &SecretString,
+        settings: &NatsSettings,
+        origin: Nats,
+        control: Control,
+    ) -> anyhow::Result<Self> {
         let open = async {
-            let mirrors = Self { nats: Nats::connect(url).await?, origin, control };
+            let mirrors = Self {
+                nats: Nats::connect_with(url, &settings.without_credentials()).await?,
+                origin,
+                control,
+            };
             mirrors.align().await?;
             anyhow::Ok(mirrors)
         };
         open.await.context("cannot keep the mirrors for analytics")
     }
 
-    pub async fn keep(self) {
+    pub async fn keep(&self) {
         let mut changes = self.control.changes();
         changes.mark_changed();
         loop {
@@ -72,8 +81,6 @@ impl Mirrors {
                 None => {}
             }
             let config = json!({
-                "name": name,
-                "storage": "file",
                 "max_age": age,
                 "max_consumers": CONSUMERS_PER_STREAM,
                 "deny_delete": true,
@@ -81,7 +88,7 @@ impl Mirrors {
                 // These prefixes are imported in `accounts.conf`.
                 "mirror": {"name": name, "external": {"api": "origin", "deliver": "mirrored"}},
             });
-            self.nats.require::<IgnoredAny>(&format!("STREAM.CREATE.{name}"), &config).await?;
+            self.nats.create_stream(name, config).await?;
         }
         Ok(())
     }

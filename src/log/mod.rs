@@ -2,10 +2,12 @@
 
 pub mod chain;
 mod cipher;
+mod claims;
 mod control;
 mod control_reader;
 mod disk;
 mod error;
+mod fleet;
 mod folder;
 mod group_commit;
 mod history;
@@ -21,7 +23,6 @@ mod past;
 mod reader;
 pub mod seals;
 mod store;
-mod tenure;
 #[cfg(test)]
 mod tests;
 mod vault;
@@ -30,21 +31,23 @@ mod writer;
 use std::{fs::File, path::PathBuf, sync::Arc};
 
 pub use cipher::random;
+pub use claims::{Claims, Holder};
 pub use control::Control;
 pub use control_reader::ControlReader;
 pub use error::LogError;
+pub use fleet::{Fleet, Inbox};
 pub use folder::write_private;
 pub use ledger::Ledger;
 pub(crate) use milestones::Milestones;
 pub use mirrors::MirrorSettings;
 pub(crate) use nats::Scan;
-pub use nats::Start;
+pub use nats::{NatsSettings, Start};
 pub use past::Past;
 pub use reader::{Batch, Reader};
 use secrecy::SecretString;
 pub use store::SEALS;
 use tokio::time::{sleep, timeout};
-use toolgate_events::{ActivityEvent, Digest, Event, Payload, SessionEvent, Stream};
+use toolgate_events::{ActivityEvent, Digest, Event, NodeId, Payload, SessionEvent, Stream};
 pub use vault::Vault;
 
 use self::{
@@ -62,6 +65,7 @@ pub struct LogSettings {
     pub data_dir: PathBuf,
     /// A shared NATS, with any credentials in the URL. Without it the gateway runs a private server.
     pub nats_url: Option<SecretString>,
+    pub nats: NatsSettings,
     /// 32 bytes in base64. Without it the key is kept in the data folder.
     pub master_key: Option<SecretString>,
     pub mirrors: MirrorSettings,
@@ -75,6 +79,7 @@ struct Parts {
     store: Store,
     keys: Arc<Keys>,
     control: Control,
+    fleet: Fleet,
     vault: Vault,
     sessions: Arc<Writer>,
     activity: Arc<Writer>,
@@ -94,6 +99,15 @@ impl Log {
 
     pub fn control(&self) -> &Control {
         &self.0.control
+    }
+
+    pub fn fleet(&self) -> &Fleet {
+        &self.0.fleet
+    }
+
+    /// This process, among the gateways on the log.
+    pub fn node(&self) -> NodeId {
+        self.0.fleet.node()
     }
 
     pub fn vault(&self) -> &Vault {
@@ -184,6 +198,7 @@ impl Log {
             tracing::warn!("the last events will be sealed after the next start");
         }
         workers.stop().await;
+        self.0.fleet.leave().await;
         tokio::join!(store.nats.close(), store.reads.close());
         server.stop().await;
         // A failed sync is reported where it happens.

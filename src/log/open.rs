@@ -1,30 +1,37 @@
 //! Starts the parts of the log in order, and runs their background tasks.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use anyhow::Context;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use toolgate_events::Stream;
 
 use super::{
-    Control, LogSettings, Parts, Vault,
+    Control, Fleet, LogError, LogSettings, Parts, Vault,
     disk::Disk,
     error::Fault,
     folder,
     master_key::MasterKey,
     mirrors::Mirrors,
-    nats::{Nats, PrivateServer},
+    nats::{Nats, PrivateServer, RETRY},
     seals::{PerStream, Seals, Sources},
     store::Store,
-    tenure::{Holder, Tenure},
     writer::Writer,
 };
 
+/// How long a start waits for a shared NATS to elect its leaders.
+const STARTING: Duration = Duration::from_secs(30);
+
 pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
-    let LogSettings { data_dir, nats_url, master_key, mirrors } = settings;
+    let LogSettings { data_dir, nats_url, nats: access, master_key, mirrors } = settings;
     let folder_lock = folder::claim(&data_dir)?;
-    let master_key = MasterKey::find(master_key.as_ref(), &data_dir)?;
+    let find_key = || MasterKey::find(master_key.as_ref(), &data_dir);
+    find_key()?;
     let (fault, server, workers) = (Fault::default(), Tasks::default(), Tasks::default());
 
+    let is_shared = nats_url.is_some();
+    let access = if is_shared { access } else { Default::default() };
     let mut mirrors_url = mirrors.nats_mirrors_url;
     let (url, disk) = match nats_url {
         Some(url) => (url, Disk::default()),
@@ -36,25 +43,35 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
             access
         }
     };
-    let (nats, reads) = tokio::try_join!(Nats::connect(&url), Nats::connect(&url))?;
+    let (nats, reads) =
+        tokio::try_join!(Nats::connect_with(&url, &access), Nats::connect_with(&url, &access))?;
     let store = Store { nats, reads, disk };
     // A killed gateway may have left writes that were never synced, and they are about to be relied on.
     store.disk.sync_everything().await?;
-    let keys = Arc::new(master_key.unlock(&store).await?);
+    // The key is looked for at each try, since the one before may have generated it.
+    let keys = Arc::new(patiently(&store.nats, || async { find_key()?.unlock(&store).await }).await?);
 
-    let tenure = if store.disk.is_ours() {
-        Tenure::unopposed(fault.clone())
-    } else {
-        let holder = Holder::take_office(store.nats.clone(), keys.clone(), fault.clone()).await?;
-        let tenure = holder.tenure();
-        workers.tracker.spawn(holder.serve(workers.stop.clone()));
-        tenure
+    let load = || async {
+        let fleet = Fleet::open(store.nats.clone(), keys.clone(), fault.clone(), is_shared).await?;
+        let vault = Vault::load(store.clone(), keys.clone()).await?;
+        let control = Control::load(store.clone(), keys.clone(), vault.clone(), fleet.clone()).await?;
+        anyhow::Ok((fleet, vault, control))
     };
-    let vault = Vault::load(store.clone(), keys.clone()).await?;
-    let control = Control::load(store.clone(), keys.clone(), vault.clone(), tenure).await?;
+    let (fleet, vault, control) = patiently(&store.nats, load).await?;
     workers.run(control.clone().follow());
+    workers.run(fleet.clone().keep_lease(control.clone()));
+    let leased = async {
+        let mut changes = fleet.nodes();
+        while fleet.check().is_err() && changes.changed().await.is_ok() {}
+    };
+    timeout(STARTING, leased).await.ok().context(
+        "this gateway got no lease: NATS stores nothing, or the control stream ends before a revision that \
+         TOOLGATE_NODES has announced",
+    )?;
     if let Some(url) = mirrors_url {
-        workers.run(Mirrors::open(&url, store.nats.clone(), control.clone()).await?.keep());
+        let mirrors = Mirrors::open(&url, &access, store.nats.clone(), control.clone()).await?;
+        let fleet = fleet.clone();
+        workers.run(async move { fleet.on_duty(|| mirrors.keep()).await });
     }
 
     let (sessions, task) = Writer::new(store.nats.clone(), Disk::default(), Stream::Sessions).await?;
@@ -64,8 +81,42 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     let writers = PerStream { sessions: sessions.clone(), activity: activity.clone() };
     let seals =
         Seals::new(Sources { store: store.clone(), keys: keys.clone(), control: control.clone(), writers });
-    workers.run(seals.clone().keep_sealing());
-    Ok(Parts { store, keys, control, vault, sessions, activity, seals, fault, workers, server, folder_lock })
+    workers.run(seals.clone().keep_sealing(fleet.clone()));
+    Ok(Parts {
+        store,
+        keys,
+        control,
+        fleet,
+        vault,
+        sessions,
+        activity,
+        seals,
+        fault,
+        workers,
+        server,
+        folder_lock,
+    })
+}
+
+/// Outlasts an election, and the refusals that a cluster gives while another gateway creates the same stream.
+pub async fn patiently<T, F: Future<Output = anyhow::Result<T>>>(
+    nats: &Nats,
+    step: impl Fn() -> F,
+) -> anyhow::Result<T> {
+    let deadline = Instant::now() + STARTING;
+    loop {
+        let error = match step().await {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
+        };
+        let may_pass =
+            matches!(error.downcast_ref(), Some(LogError::Unavailable(_) | LogError::Uncertain(_)));
+        if !(may_pass && nats.is_cluster && Instant::now() < deadline) {
+            return Err(error);
+        }
+        tracing::debug!("the start waits: {error:#}");
+        sleep(RETRY * fastrand::u32(1..=5)).await;
+    }
 }
 
 /// Background tasks that are told to stop when this is dropped.

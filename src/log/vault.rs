@@ -10,9 +10,11 @@ use super::{
     LogError,
     keys::Keys,
     master_key::ROOT_SUBJECT,
-    nats::{Cursor, Outgoing, Start, Stored, report_foreign},
+    nats::{BEHIND, Cursor, Outgoing, RETRY, Start, Stored, report_foreign},
     store::{Store, VAULT, VAULT_PREFIX},
 };
+
+const MISSES: usize = 10;
 
 #[derive(Clone)]
 pub struct Vault {
@@ -51,13 +53,20 @@ impl Vault {
 
     /// `None` once the value is erased.
     pub async fn get<T: DeserializeOwned>(&self, id: SecretId) -> Result<Option<T>, LogError> {
-        let mut after = 0;
+        let (mut after, mut misses) = (0, 0);
         loop {
             if let Some(value) = self.values.get(&id) {
                 return value.as_deref().map(serde_json::from_slice).transpose().map_err(|_| invalid(id));
             }
             let Some(message) = self.store.nats.next_message(VAULT, &subject(id), after).await? else {
-                return Ok(None);
+                // A deposed leader has not heard of a new value. An erased one is known from the control stream.
+                misses += 1;
+                match misses {
+                    _ if !self.store.nats.is_cluster => return Ok(None),
+                    MISSES.. => return Err(LogError::unavailable(BEHIND)),
+                    _ => tokio::time::sleep(RETRY).await,
+                }
+                continue;
             };
             self.remember(&message);
             after = message.sequence;

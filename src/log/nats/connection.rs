@@ -9,12 +9,12 @@ use std::{
 };
 
 use anyhow::Context;
-use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use async_nats::{Client, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::{sync::Notify, time::timeout};
 
-use super::Outgoing;
+use super::{NatsSettings, Outgoing};
 use crate::log::LogError;
 
 /// How long NATS may take to answer.
@@ -27,6 +27,10 @@ const HEADER_ROOM: usize = 256;
 #[derive(Clone)]
 pub struct Nats {
     pub client: Client,
+    /// Several servers may answer for a stream, and one that has been deposed answers with old news.
+    pub is_cluster: bool,
+    /// Of each stream that is created through this connection.
+    pub replicas: u8,
     state: Arc<State>,
 }
 
@@ -37,14 +41,18 @@ struct State {
 }
 
 impl Nats {
-    /// `urls` is one URL or several, separated by commas. The first that has credentials speaks for all.
     pub async fn connect(urls: &SecretString) -> anyhow::Result<Self> {
+        Self::connect_with(urls, &NatsSettings::default()).await
+    }
+
+    /// `urls` is one URL or several, separated by commas. The first that has credentials speaks for all.
+    pub async fn connect_with(urls: &SecretString, settings: &NatsSettings) -> anyhow::Result<Self> {
         let state = Arc::new(State::default());
         let observer = state.clone();
-        let mut options = ConnectOptions::new()
+        let mut options = settings
+            .options()?
             .name("toolgate")
             .request_timeout(None)
-            .ping_interval(Duration::from_secs(5))
             .reconnect_delay_callback(|attempts| RETRY * attempts.saturating_sub(1).min(3) as u32)
             .event_callback(move |event| {
                 observer.observe(&event);
@@ -63,11 +71,18 @@ impl Nats {
         }
         // The client logs the addresses that it is given.
         let servers: Vec<_> = servers.into_iter().map(without_credentials).collect::<Result<_, _>>()?;
+        // A silent server is given up after three pings, which is worth hurrying only if there is another.
+        let ping = Duration::from_secs(if servers.len() > 1 { 1 } else { 5 });
+        let options = options.ping_interval(ping).connection_timeout(ping.max(Duration::from_secs(2)));
         let client = options.connect(servers).await;
-        Ok(Self {
-            client: client.map_err(|error| anyhow::anyhow!("cannot connect to NATS: {error}"))?,
-            state,
-        })
+        let client = client.map_err(|error| anyhow::anyhow!("cannot connect to NATS: {error}"))?;
+        let is_cluster = client.server_info().cluster.is_some();
+        let replicas = settings.nats_replicas.unwrap_or(if is_cluster { 3 } else { 1 });
+        anyhow::ensure!(
+            is_cluster || replicas == 1,
+            "{replicas} replicas need a NATS cluster, and this server is in none"
+        );
+        Ok(Self { client, is_cluster, replicas, state })
     }
 
     pub fn check(&self) -> Result<(), LogError> {

@@ -108,8 +108,7 @@ impl Cursor {
                 self.create(start).await?.delivered.stream_seq
             }
         };
-        let head = self.nats.last_sequence(self.stream).await?;
-        let first = self.nats.next_message(self.stream, ">", after).await?;
+        let (first, head) = self.nats.following(self.stream, after).await?;
         let position = first.as_ref().map_or(head, |message| message.sequence);
         let start = json!({"deliver_policy": "by_start_sequence", "opt_start_seq": position + 1});
         let Created { name, .. } = self.create(start).await?;
@@ -133,6 +132,8 @@ impl Cursor {
         let wait = if after < consumer.head { GLANCE } else { WAIT };
         let mut messages = Vec::new();
         let ended = self.nats.within(wait + PATIENCE, consumer.fill(&self.nats, wait, &mut messages)).await;
+        // A consumer on a replica that is behind begins earlier than it was asked to.
+        messages.retain(|message| message.sequence > after);
         let position = messages.last().map_or(after, |message| message.sequence);
         if messages.is_empty() {
             ended.clone().map_err(LogError::repeatable)?;

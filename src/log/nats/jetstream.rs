@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{Nats, Outgoing, PATIENCE, Stored};
 use crate::log::LogError;
 
+pub const BEHIND: &str = "a NATS server that is behind the others has answered";
 const NO_JETSTREAM: &str = "JetStream is not enabled on the NATS server, or not ready";
 
 #[derive(Deserialize)]
@@ -25,6 +26,8 @@ pub struct StreamInfo {
 
 #[derive(Deserialize)]
 pub struct StreamState {
+    pub messages: u64,
+    pub first_seq: u64,
     pub last_seq: u64,
 }
 
@@ -71,18 +74,28 @@ impl Nats {
     }
 
     pub async fn last_sequence(&self, name: &str) -> Result<u64, LogError> {
-        Ok(self.require::<StreamInfo>(&format!("STREAM.INFO.{name}"), &json!({})).await?.state.last_seq)
+        Ok(self.state(name).await?.last_seq)
+    }
+
+    pub async fn state(&self, name: &str) -> Result<StreamState, LogError> {
+        Ok(self.require::<StreamInfo>(&format!("STREAM.INFO.{name}"), &json!({})).await?.state)
     }
 
     /// A stream that exists keeps the settings that its operator gave it.
     pub async fn ensure_stream(&self, name: &str, prefix: &str, mut config: Value) -> Result<(), LogError> {
         if self.stream(name).await?.is_none() {
-            config["name"] = json!(name);
             config["subjects"] = json!([format!("{prefix}>")]);
-            config["storage"] = json!("file");
-            self.require::<IgnoredAny>(&format!("STREAM.CREATE.{name}"), &config).await?;
+            self.create_stream(name, config).await?;
         }
         Ok(())
+    }
+
+    /// Every stream is created here, with the replicas that the operator chose.
+    pub async fn create_stream(&self, name: &str, mut config: Value) -> Result<(), LogError> {
+        config["name"] = json!(name);
+        config["storage"] = json!("file");
+        config["num_replicas"] = json!(self.replicas);
+        self.require::<IgnoredAny>(&format!("STREAM.CREATE.{name}"), &config).await.map(drop)
     }
 
     /// Says whether that was a change.
@@ -104,6 +117,18 @@ impl Nats {
         after: u64,
     ) -> Result<Option<Stored>, LogError> {
         self.message(name, json!({"seq": after + 1, "next_by_subj": subject})).await
+    }
+
+    /// The first message after the sequence `after`, if any is left, and the stream's last sequence.
+    /// On a cluster it fails where the answers can only have come from a server that is behind.
+    pub async fn following(&self, name: &str, after: u64) -> Result<(Option<Stored>, u64), LogError> {
+        let StreamState { messages, first_seq, last_seq } = self.state(name).await?;
+        let next = self.next_message(name, ">", after).await?;
+        let is_whole = messages > 0 && first_seq + messages == last_seq + 1;
+        if self.is_cluster && next.is_none() && (last_seq < after || (last_seq > after && is_whole)) {
+            return Err(LogError::unavailable(BEHIND));
+        }
+        Ok((next, last_seq))
     }
 
     pub async fn last_message(&self, name: &str, subject: &str) -> Result<Option<Stored>, LogError> {

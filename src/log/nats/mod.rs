@@ -6,10 +6,12 @@ mod jetstream;
 mod message;
 mod scan;
 mod server;
+mod settings;
 
 pub use connection::{Nats, PATIENCE, RETRY};
 pub use cursor::{Cursor, Page, Start};
-pub use jetstream::acknowledged;
+pub use jetstream::{BEHIND, acknowledged};
 pub use message::{Outgoing, Stored, report_foreign};
 pub use scan::Scan;
 pub use server::PrivateServer;
+pub use settings::NatsSettings;

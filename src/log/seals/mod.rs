@@ -15,11 +15,14 @@ use tokio::{
 };
 
 use self::sealer::Sealer;
-use super::{Control, LogError, chain::Head, keys::Keys, store::Store, writer::Writer};
+use super::{Control, Fleet, LogError, chain::Head, keys::Keys, store::Store, writer::Writer};
 
 /// Seals are kept for ever, so a quiet gateway makes few. A full range is sealed at once.
 const SEAL_INTERVAL: Duration = Duration::from_secs(30);
 const DRAFT_INTERVAL: Duration = Duration::from_millis(250);
+
+const RIVALS: usize = 8;
+const RIVALLED: &str = "someone else is writing to the stream of seals";
 
 pub(super) struct Seals {
     sources: Sources,
@@ -50,13 +53,24 @@ impl Seals {
 
     /// Seals all that is stored.
     pub async fn seal(&self) -> Result<Extent, LogError> {
+        // Another node may have sealed since this one last did, or be sealing now.
+        for _ in 1..RIVALS {
+            match self.step(true).await {
+                Err(LogError::Unavailable(cause)) if cause == RIVALLED => {}
+                outcome => return outcome,
+            }
+        }
         self.step(true).await
     }
 
-    pub async fn keep_sealing(self: Arc<Self>) {
+    pub async fn keep_sealing(self: Arc<Self>, fleet: Fleet) {
         let (mut sealed, mut failing) = (Instant::now(), false);
         loop {
             sleep(DRAFT_INTERVAL).await;
+            if !fleet.is_on_duty() {
+                self.stand_down().await;
+                continue;
+            }
             let due = sealed.elapsed() >= SEAL_INTERVAL;
             let outcome = self.step(due).await;
             match &outcome {
@@ -65,6 +79,14 @@ impl Seals {
                 _ => {}
             }
             failing = outcome.is_err();
+        }
+    }
+
+    /// Forgets the drafts, which the node on duty reads from the streams.
+    async fn stand_down(&self) {
+        *self.sealer.lock().await = None;
+        for stream in Sealed::ALL {
+            self.sources.writers[stream].tap.take();
         }
     }
 

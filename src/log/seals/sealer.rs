@@ -4,11 +4,11 @@ use serde_json::json;
 use tokio::task::coop::consume_budget;
 use toolgate_events::now;
 
-use super::{Extent, PerStream, Range, SEAL_SUBJECT, Seal, Sealed, Sources, draft::Draft};
+use super::{Extent, PerStream, RIVALLED, Range, SEAL_SUBJECT, Seal, Sealed, Sources, draft::Draft};
 use crate::log::{
     LogError,
     chain::{Chain, Head, Link, SIGNATURE_HEADER},
-    nats::{Outgoing, Scan},
+    nats::{BEHIND, Outgoing, RETRY, Scan},
     store::{FINGERPRINTS, FINGERPRINTS_PREFIX, SEALS},
 };
 
@@ -23,13 +23,19 @@ impl Sealer {
     pub async fn resume(sources: &Sources) -> Result<Self, LogError> {
         let (nats, key) = (&sources.store.nats, sources.keys.public());
         for before in (0..nats.last_sequence(SEALS).await?).rev() {
-            let Some(message) = nats.next_message(SEALS, ">", before).await? else { continue };
+            let Some(message) = nats.next_message(SEALS, ">", before).await? else {
+                if nats.is_cluster {
+                    return Err(LogError::unavailable(BEHIND));
+                }
+                continue;
+            };
             let Some(chain) = Chain::ending_with(key, message.link(), message.header(SIGNATURE_HEADER))
             else {
                 continue;
             };
             let Seal { control, reach, .. } = serde_json::from_slice(&message.payload)
                 .map_err(|error| LogError::Halted(format!("seal {}: {error}", message.sequence)))?;
+            drop(tokio::time::timeout(RETRY * 10, sources.control.reach(control.sequence)).await);
             if control.sequence > sources.control.view().revision {
                 tracing::error!(sealed = control.sequence, "the control stream ends before its last seal");
             }
@@ -120,7 +126,7 @@ impl Sealer {
         let mut message = Outgoing::new(SEAL_SUBJECT.into(), payload.into());
         message.headers.insert(SIGNATURE_HEADER, signature);
         if rivalled || !store.nats.append_after(position, message).await? {
-            return Err(LogError::unavailable("someone else is writing to the stream of seals"));
+            return Err(LogError::unavailable(RIVALLED));
         }
         (self.extent.head, self.extent.control) = (self.chain.head(), control);
         store.disk.sync_other(SEALS).await

@@ -1,27 +1,15 @@
-//! Who may open a log: the master key, the data folder, and one gateway at a time.
+//! Who may open a log: the master key and the data folder.
 
 use std::os::unix::fs::PermissionsExt;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rustix::process::{getpgid, getpgrp, test_kill_process};
-use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::log::{error::Fault, nats::PrivateServer};
+use crate::log::nats::PrivateServer;
 
 fn key(byte: u8) -> Option<SecretString> {
     Some(STANDARD.encode([byte; 32]).into())
-}
-
-/// A NATS that is not the gateway's own. It stops when the test's runtime does.
-async fn shared_nats(folder: &TempDir) -> impl Fn(&str) -> LogSettings {
-    let server = PrivateServer::start(folder.path(), None).await.unwrap();
-    tokio::spawn(server.supervise(CancellationToken::new(), Fault::default()));
-    |node| LogSettings {
-        nats_url: Some(url(folder)),
-        master_key: key(1),
-        ..settings(&folder.path().join(node))
-    }
 }
 
 #[tokio::test]
@@ -85,41 +73,4 @@ async fn a_server_that_lost_its_gateway_ends_before_the_next_one_starts() {
     // This only closes the pipe, as the kernel does for a killed process.
     drop(abandoned);
     Log::open(settings(folder.path())).await.unwrap().close().await;
-}
-
-#[tokio::test]
-async fn a_second_gateway_on_a_shared_nats_is_refused_until_the_first_has_left() {
-    let folder = TempDir::new().unwrap();
-    let node = shared_nats(&folder).await;
-    let first = Log::open(node("first")).await.unwrap();
-    commit(&first, project("shared")).await.unwrap();
-    assert!(refusal(node("second")).await.contains("another toolgate is running on this NATS"));
-
-    let stranger = stranger(&folder).await;
-    stranger.append(stored(&stranger, "TOOLGATE_NODES", 1).await).await.unwrap();
-    crash_server(&folder, &first).await;
-    first.append_durably(&call()).await.unwrap();
-    first.close().await;
-
-    let second = Log::open(node("second")).await.unwrap();
-    assert_eq!((second.control().view().revision, activity(&second).await.len()), (1, 1));
-    second.close().await;
-}
-
-#[tokio::test]
-async fn a_silent_gateway_is_succeeded_and_does_not_come_back() {
-    let folder = TempDir::new().unwrap();
-    let node = shared_nats(&folder).await;
-    // The first gateway's tasks run only while its runtime is driven, so it freezes in between.
-    let frozen = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let settings = node("first");
-    let open = move || (frozen.block_on(Log::open(settings)).unwrap(), frozen);
-    let (first, frozen) = tokio::task::spawn_blocking(open).await.unwrap();
-
-    let second = Log::open(node("second")).await.unwrap();
-    assert!(first.health().is_err());
-    let thaw = move || frozen.block_on(async { timeout(DEADLINE, first.failed()).await.unwrap() });
-    assert!(tokio::task::spawn_blocking(thaw).await.unwrap().to_string().contains("taken it over"));
-    commit(&second, project("after")).await.unwrap();
-    second.close().await;
 }

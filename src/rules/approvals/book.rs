@@ -45,14 +45,11 @@ impl Book {
     }
 
     pub async fn catch_up(&mut self) -> Result<(), LogError> {
-        let (head, mut position) = (self.ledger.head().await?, self.position.unwrap_or(0));
-        while position < head
-            && let Some((sequence, (record, arguments))) = self.ledger.next::<Entry>(">", position).await?
-        {
-            self.fold(sequence, record, arguments.is_some());
-            position = sequence;
+        let mut position = self.position.unwrap_or(0);
+        while let Some((record, arguments)) = self.ledger.advance::<Entry>(&mut position).await? {
+            self.fold(position, record, arguments.is_some());
         }
-        self.position = Some(position.max(head));
+        self.position = Some(position);
         Ok(())
     }
 

@@ -166,9 +166,15 @@ impl SharedNats {
 
     /// Its users are those of a configuration file, all with the same password.
     pub async fn with_accounts(file: &str) -> Self {
-        let mut nats = Self { process: None, port: None, folder: TempDir::new().unwrap() };
-        fs::copy(file, nats.folder.path().join("accounts.conf")).unwrap();
+        let mut nats = Self::configured(&fs::read_to_string(file).unwrap());
         nats.launch().await;
+        nats
+    }
+
+    /// Not started yet.
+    pub fn configured(configuration: &str) -> Self {
+        let nats = Self { process: None, port: None, folder: TempDir::new().unwrap() };
+        fs::write(nats.folder.path().join("accounts.conf"), configuration).unwrap();
         nats
     }
 
@@ -183,7 +189,7 @@ impl SharedNats {
         let process = Command::new("nats-server")
             .envs(["GATEWAY_PASSWORD", "ANALYTICS_PASSWORD"].map(|name| (name, Self::PASSWORD)))
             .env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()))
-            .args(["-js", "-sd", ".", "--ports_file_dir", "."])
+            .args(["-js", "-sd", ".", "--ports_file_dir", ".", "-l", "server.log"])
             .args(users)
             .args(["-a", "127.0.0.1", "-p", &self.port.map_or(-1, i32::from).to_string()])
             .current_dir(self.folder.path())
@@ -191,13 +197,20 @@ impl SharedNats {
             .kill_on_drop(true)
             .spawn()
             .unwrap();
-        let file = self.folder.path().join(format!("nats-server_{}.ports", process.id().unwrap()));
-        let port = || {
-            let ports: Value = serde_json::from_slice(&fs::read(&file).ok()?).ok()?;
-            Url::parse(ports["nats"][0].as_str()?).ok()?.port()
-        };
-        until("nats-server to listen", async || port().is_some()).await;
-        (self.process, self.port) = (Some(process), port());
+        self.process = Some(process);
+        until("nats-server to listen", async || self.port("nats").is_some()).await;
+        self.port = self.port("nats");
+    }
+
+    /// Where it listens for clients (`nats`) or for other servers (`cluster`).
+    pub fn port(&self, kind: &str) -> Option<u16> {
+        let file = self.folder.path().join(format!("nats-server_{}.ports", self.process.as_ref()?.id()?));
+        let ports: Value = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        Url::parse(ports[kind][0].as_str()?).ok()?.port()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        NatsProcess(self.process.as_ref().and_then(Child::id).unwrap().cast_signed()).signal(signal);
     }
 
     pub async fn kill(&mut self) {
@@ -205,6 +218,10 @@ impl SharedNats {
     }
 
     pub fn url(&self) -> String {
-        format!("nats://gateway:{}@127.0.0.1:{}", Self::PASSWORD, self.port.unwrap())
+        Self::url_at(self.port.unwrap())
+    }
+
+    pub fn url_at(port: u16) -> String {
+        format!("nats://gateway:{}@127.0.0.1:{port}", Self::PASSWORD)
     }
 }
