@@ -26,7 +26,7 @@ mod what_if;
 
 use std::{io::IsTerminal, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use client::{Client, Target};
 use tracing_subscriber::{
     EnvFilter,
@@ -90,6 +90,8 @@ enum Command {
     Usage(Single<usage::Question>),
     /// Print the JSON Schema of the log's events
     EventSchema,
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Show the model requests and tool calls that share an X-Session-Id
     Session(Group<sessions::Command>),
     /// Show or change the organization's settings
@@ -170,6 +172,11 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
         Command::Access(Single { command, target }) => command.run(&client(target)?).await,
         Command::Audit(Group { command, target }) => command.run(target, &data).await,
         Command::Usage(Single { command, target }) => command.run(&client(target)?).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "toolgate", &mut script);
+            Ok(output::print(&String::from_utf8(script)?)?)
+        }
         Command::EventSchema => Ok(output::print(&format!("{:#}", toolgate_events::json_schema()))?),
         Command::Session(Group { command, target }) => command.run(&client(target)?).await,
         Command::Settings(Single { command, target }) => command.run(&client(target)?).await,

@@ -123,3 +123,14 @@ async fn the_folders_token_goes_only_to_the_folders_gateway() {
     scene.gateway.stop().await;
     transcript(&scene.gateway, &[("server list", "error: is `toolgate serve` running?")]).await;
 }
+
+#[tokio::test]
+async fn bash_completes_commands_from_the_printed_script() {
+    let script = TestGateway::prepare(&[]).cli(&["completions", "bash"]).await;
+    let asking =
+        "COMP_WORDS=(toolgate aud); COMP_CWORD=1; _toolgate toolgate aud toolgate; echo ${COMPREPLY[@]}";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{script}\n{asking}")).unwrap();
+    let output = tokio::process::Command::new("bash").arg(file.path()).output().await.unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "audit\n");
+}
