@@ -50,6 +50,20 @@ need_server() {
     if [[ -d /run/systemd/system ]]; then as_root systemctl stop "$1.service"; fi
 }
 
+# The tests start their own PostgreSQL. Debian would also make a cluster, and run it as a system service.
+need_postgres() {
+    have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null && return
+    if have apt-get; then
+        install_package postgresql-common postgresql
+        as_root mkdir -p /etc/postgresql-common/createcluster.d
+        as_root tee /etc/postgresql-common/createcluster.d/no-main.conf <<<'create_main_cluster = false' >/dev/null
+        install_package postgresql postgresql
+        as_root rm /etc/postgresql-common/createcluster.d/no-main.conf
+    else
+        install_package postgresql postgresql
+    fi
+}
+
 # Sets CHROMIUM to a browser for the console's tests, unless it is set.
 need_chromium() {
     if [[ -z ${CHROMIUM:-} ]]; then

@@ -3,6 +3,7 @@
 use std::{path::Path, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -51,24 +52,28 @@ pub enum State {
 pub enum TimelineError {
     #[error("Activity has not caught up with the log yet; try again shortly")]
     Behind,
-    #[error("the Activity database failed: {0}")]
+    #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 impl Timeline {
-    pub async fn open(log: Log, data_dir: &Path, work: &Work) -> anyhow::Result<Arc<Self>> {
+    /// With a `database_url`, it does not wait for the database.
+    pub async fn open(
+        log: Log,
+        database_url: Option<&SecretString>,
+        data_dir: &Path,
+        work: &Work,
+    ) -> anyhow::Result<Arc<Self>> {
         let path = data_dir.join("activity.db");
-        let advice = || {
-            format!(
-                "cannot open {}; if it is damaged, delete it and it is rebuilt from the log",
-                path.display()
-            )
+        let store = match database_url {
+            Some(url) => ActivityStore::postgres(url.expose_secret(), log.identity())?,
+            None => (ActivityStore::open_sqlite(&path, log.identity()).await)
+                .with_context(|| format!("cannot open {}", path.display()))?,
         };
-        let store = ActivityStore::open_sqlite(&path, log.identity()).await.with_context(advice)?;
         let head_at_start = log.head(Stream::Activity).await?;
-        // The log was restored from a backup, or lost an unsynced tail with the power.
-        if store.checkpoint().await.with_context(advice)? > head_at_start {
-            store.reset().await.with_context(advice)?;
+        // Now, before new calls make the log longer. A shared database is asked once it answers.
+        if !store.is_shared() {
+            resume(&log, &store).await?;
         }
         let (resets, asked) = mpsc::channel(1);
         let timeline = Arc::new(Self { log, store, state: watch::Sender::new(State::CatchingUp), resets });
@@ -138,7 +143,9 @@ impl Timeline {
 
     /// `unsettled` is where the last run's events end, until the calls that it left open are closed.
     async fn follow(&self, unsettled: &mut Option<u64>, resets: &mut Resets) -> anyhow::Result<()> {
-        let mut reader = self.log.read::<ActivityEvent>(Start::After(self.store.checkpoint().await?));
+        self.store.prepare().await?;
+        let mut after = resume(&self.log, &self.store).await?;
+        let mut reader = self.log.read::<ActivityEvent>(Start::After(after));
         let mut read_ahead = None;
         loop {
             let batch = tokio::select! {
@@ -146,7 +153,7 @@ impl Timeline {
                 Some(done) = resets.recv() => {
                     self.state.send_replace(State::CatchingUp);
                     self.store.reset().await?;
-                    (reader, read_ahead) = (self.log.read(Start::After(0)), None);
+                    (reader, read_ahead, after) = (self.log.read(Start::After(0)), None, 0);
                     // The asker may have stopped waiting.
                     done.send(()).ok();
                     continue;
@@ -154,7 +161,7 @@ impl Timeline {
                 batch = async { if let Some(batch) = read_ahead.take() { batch } else { reader.next().await } } => batch?,
             };
             // The next page is read while the database writes this one. Reading can be cancelled.
-            let mut writing = pin!(self.store.apply(&batch.events, batch.position));
+            let mut writing = pin!(self.store.apply(after, &batch.events, batch.position));
             tokio::select! {
                 written = &mut writing => written?,
                 next = reader.next(), if !batch.caught_up => {
@@ -162,6 +169,7 @@ impl Timeline {
                     writing.await?;
                 }
             }
+            after = batch.position;
             match *unsettled {
                 Some(end) if batch.position < end => continue,
                 Some(end) => self.close_abandoned(end).await?,
@@ -193,4 +201,16 @@ impl Timeline {
             drop(tokio::time::timeout(PRUNE_INTERVAL, retention_changed).await);
         }
     }
+}
+
+/// The checkpoint, once it is known to lie within the log.
+async fn resume(log: &Log, store: &ActivityStore) -> anyhow::Result<u64> {
+    // In this order, since another node may move both on in between.
+    let checkpoint = store.checkpoint().await?;
+    if checkpoint <= log.head(Stream::Activity).await? {
+        return Ok(checkpoint);
+    }
+    tracing::warn!("the Activity database is ahead of the log, as after a restore, and is rebuilt from it");
+    store.reset().await?;
+    Ok(0)
 }

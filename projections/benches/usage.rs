@@ -46,7 +46,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
             }
         }
         let began = Instant::now();
-        store.apply(&events, 2 * (first + BATCH)).await?;
+        store.apply(2 * first, &events, 2 * (first + BATCH)).await?;
         writing += began.elapsed().as_secs_f64();
     }
     println!("rows and rollups: {:.0} calls/s", calls as f64 / writing);

@@ -68,7 +68,7 @@ impl Gateway {
         let gateway = Arc::new(Self {
             public_url,
             contexts: Contexts::open(log.clone(), settings.limits, &work).await?,
-            timeline: Timeline::open(log.clone(), data_dir, &work).await?,
+            timeline: Timeline::open(log.clone(), settings.database_url.as_ref(), data_dir, &work).await?,
             rules: Rules::open(&log, &work).await?,
             models: Models::open(log.clone(), settings.limits, data_dir, &work).await?,
             index: Index::new(settings.search_model.clone()),

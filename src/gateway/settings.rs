@@ -22,6 +22,9 @@ pub struct Settings {
     pub nats_url: Option<SecretString>,
     #[command(flatten)]
     pub nats: crate::log::NatsSettings,
+    /// A PostgreSQL database to keep Activity in, instead of a file in the data folder
+    #[arg(long, env = "TOOLGATE_DATABASE_URL", hide_env_values = true)]
+    pub database_url: Option<SecretString>,
     /// Permit http:// upstreams, for local development
     #[arg(long, env = "TOOLGATE_ALLOW_INSECURE_MCP", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
         default_missing_value = "true", default_value_t = std::env::var("ALLOW_INSECURE_MCP").is_ok_and(|value| value == "true"))]

@@ -12,6 +12,7 @@ mod cli;
 mod configuration;
 mod console;
 mod crashes;
+mod database;
 mod demo;
 mod event_log;
 mod first_call;

@@ -1,6 +1,6 @@
 //! Finds rows by time, from the span of times in each block of sequences. Clocks need not agree with order.
 
-use sqlx::{AnyConnection, AnyPool};
+use sqlx::AnyConnection;
 
 use super::{
     batch::Row,
@@ -56,15 +56,14 @@ pub fn restrict(sql: &mut Statement, since_ms: i64, until_ms: i64, below: i64) {
 }
 
 /// Deletes the rows older than `before_ms` from one block. Returns whether there was such a block.
-pub async fn prune_one(pool: &AnyPool, before_ms: i64) -> sqlx::Result<bool> {
-    let mut transaction = pool.begin().await?;
+pub async fn prune_one(connection: &mut AnyConnection, before_ms: i64) -> sqlx::Result<bool> {
     let first: Option<i64> = sqlx::query_scalar(
         "UPDATE activity_blocks SET earliest_ms = $1 WHERE first_sequence = \
          (SELECT first_sequence FROM activity_blocks WHERE earliest_ms < $1 ORDER BY first_sequence LIMIT 1) \
          RETURNING first_sequence",
     )
     .bind(before_ms)
-    .fetch_all(&mut *transaction)
+    .fetch_all(&mut *connection)
     .await?
     .pop();
     if let Some(first) = first {
@@ -72,13 +71,12 @@ pub async fn prune_one(pool: &AnyPool, before_ms: i64) -> sqlx::Result<bool> {
             .bind(first)
             .bind(first + BLOCK)
             .bind(before_ms)
-            .execute(&mut *transaction)
+            .execute(&mut *connection)
             .await?;
         sqlx::query("DELETE FROM activity_blocks WHERE first_sequence = $1 AND latest_ms < earliest_ms")
             .bind(first)
-            .execute(&mut *transaction)
+            .execute(&mut *connection)
             .await?;
     }
-    transaction.commit().await?;
     Ok(first.is_some())
 }

@@ -2,6 +2,8 @@
 
 mod batch;
 mod blocks;
+mod database;
+mod error;
 mod item;
 mod page;
 mod query;
@@ -14,9 +16,10 @@ mod usage;
 mod visibility;
 mod write;
 
+pub use error::StoreError;
 pub use item::{ActivityItem, ActivityPage, Kind, Status};
 pub use query::{ActivityQuery, Cursor, Limit};
 pub use sessions::{SessionItem, SessionPage, SessionQuery};
-pub use store::{ActivityStore, StoreError};
+pub use store::ActivityStore;
 pub use usage::{Dimension, Interval, Usage, UsageItem, UsageQuery};
 pub use visibility::Visibility;

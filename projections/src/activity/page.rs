@@ -64,7 +64,7 @@ fn narrowed(mut sql: Statement, visibility: &Visibility, query: &ActivityQuery) 
         Calls::OwnAndIn(member, projects) => {
             sql.bind(" AND (member = ", member.to_string()).push(" OR project IS NULL");
             // One flat expression, since SQLite limits how deep a chain of ORs may go.
-            sql.push(" OR revision >= CASE project WHEN '' THEN NULL");
+            sql.push(" OR revision >= CASE project WHEN '' THEN CAST(NULL AS BIGINT)");
             for (project, created) in projects {
                 sql.bind(" WHEN ", &**project).bind(" THEN ", created.cast_signed());
             }

@@ -1,11 +1,11 @@
 //! Sessions: the steps that one member sent with the same `X-Session-Id`, as far as a viewer may see them.
 
 use serde::{Deserialize, Serialize};
-use sqlx::{AnyConnection, AnyPool, Row};
+use sqlx::{AnyConnection, Row};
 use toolgate_events::{CorrelationId, MemberId, Money, Timestamp};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{ActivityQuery, Cursor, Limit, Visibility, page, sql::Statement};
+use super::{ActivityQuery, Cursor, Limit, Visibility, database::Database, page, sql::Statement};
 
 const TOTALS: &str = "SELECT MIN(time_ms) AS started_ms, MAX(time_ms + COALESCE(duration_ms, 0)) AS ended_ms, \
     CAST(SUM(duration_ms) AS BIGINT) AS duration_ms, \
@@ -63,7 +63,7 @@ pub struct SessionItem {
 
 /// One page of the sessions, or of those named `id`.
 pub async fn read(
-    pool: &AnyPool,
+    database: &Database,
     visibility: &Visibility,
     id: Option<&CorrelationId>,
     query: &SessionQuery,
@@ -81,7 +81,7 @@ pub async fn read(
     let mut sql = page::matching(sql, visibility, &ActivityQuery::default());
     sql.bind(") ORDER BY sequence DESC LIMIT ", i64::from(query.limit.0) + 1);
 
-    let (mut snapshot, limit) = (pool.begin().await?, usize::from(query.limit.0));
+    let (mut snapshot, limit) = (database.snapshot().await?, usize::from(query.limit.0));
     let rows = sql.query().fetch_all(&mut *snapshot).await?;
     let mut items = Vec::new();
     for row in rows.iter().take(limit) {

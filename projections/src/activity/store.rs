@@ -1,110 +1,148 @@
 //! The Activity database and its checkpoint.
 
 use std::{
-    path::{self, Path},
+    path::Path,
     sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::{AnyPool, Executor, any::AnyPoolOptions, migrate::MigrateError};
+use sqlx::{Any, Executor, Transaction};
 use toolgate_events::{ActivityEvent, CorrelationId, Digest, Recorded, RequestId, Timestamp};
 
 use super::{
-    ActivityItem, ActivityPage, ActivityQuery, SessionPage, SessionQuery, Usage, UsageQuery, Visibility,
+    ActivityItem, ActivityPage, ActivityQuery, SessionPage, SessionQuery, StoreError, Usage, UsageQuery,
+    Visibility,
     batch::Batch,
-    blocks, page, sessions,
+    blocks,
+    database::{Database, patiently, set_aside},
+    page, sessions,
     sql::{ROWS_PER_STATEMENT, bigint, bound_ms},
     usage::{self, Tail},
     write,
 };
 
-/// A power cut may lose the last commits, checkpoint included, and the log then supplies them again.
-const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; \
-    PRAGMA wal_autocheckpoint = 8192; PRAGMA cache_size = -16384; PRAGMA temp_store = MEMORY";
-
-const READERS: u32 = 4;
+/// How often a node that waits for another's writing looks at the checkpoint.
+const POLL: Duration = Duration::from_millis(10);
 
 /// It repeats the condition of the partial index on `status`, and so reads no finished call.
 const RUNNING: &str = "SELECT request_id FROM activity \
     WHERE status <> 'ok' AND status = 'running' AND sequence <= $1 ORDER BY sequence";
 
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("the Activity database has no usable path: {0}")]
-    Path(#[from] std::io::Error),
-    #[error("the Activity database cannot be migrated: {0}")]
-    Migration(#[from] MigrateError),
-    #[error("the Activity database failed: {0}")]
-    Database(#[from] sqlx::Error),
-}
+const CLEAR: &str = "UPDATE activity_checkpoint SET applied = 0, rolled_up = 0, pruned_ms = 0; \
+    DELETE FROM activity; DELETE FROM activity_blocks; DELETE FROM usage_rollups";
 
 #[derive(Clone)]
 pub struct ActivityStore {
-    /// One connection, so that writers queue in turn and slow pages cannot hold them up.
-    writer: AnyPool,
-    readers: AnyPool,
+    database: Database,
+    /// The identity of the log that the rows are to come from.
+    log: Arc<str>,
+    /// Only writing uses it.
     tail: Arc<Mutex<Option<Tail>>>,
 }
 
 impl ActivityStore {
-    /// Creates or migrates the database, and empties it if it was built from another log than `log`.
+    /// Creates or migrates the file. It starts empty if it is damaged, or was built from another log than `log`.
     pub async fn open_sqlite(path: &Path, log: Digest) -> Result<Self, StoreError> {
-        sqlx::any::install_default_drivers();
-        // SQLite gives relative names such as `:memory:` and `file:x` meanings of their own.
-        let path = path::absolute(path)?;
-        let file = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-        let url = format!("sqlite:{file}?mode=rwc");
-        // A connection to a file does not go stale.
-        let pool = || AnyPoolOptions::new().test_before_acquire(false).idle_timeout(None).max_lifetime(None);
-        let writer = pool()
-            .max_connections(1)
-            .after_connect(|connection, _| {
-                Box::pin(async { connection.execute(SQLITE_WRITER).await.map(drop) })
-            })
-            .connect(&url)
-            .await?;
-        sqlx::migrate!().run(&writer).await?;
-        let store = Self {
-            writer,
-            tail: Arc::default(),
-            readers: pool().max_connections(READERS).connect(&url).await?,
+        let open = || async {
+            let store = Self::new(Database::sqlite(path)?, log);
+            let prepared = store.prepare().await;
+            if prepared.is_err() {
+                store.close().await;
+            }
+            prepared.map(|()| store)
         };
-        store.adopt(log.to_string()).await?;
-        Ok(store)
+        match open().await {
+            Err(StoreError::Damaged) => {
+                let aside = set_aside(path)?;
+                tracing::warn!(kept = %aside.display(), "the Activity database is damaged, and is rebuilt from the log");
+                open().await
+            }
+            opened => opened,
+        }
     }
 
-    async fn adopt(&self, log: String) -> Result<(), StoreError> {
-        let built_from: String =
-            sqlx::query_scalar("SELECT log FROM activity_checkpoint").fetch_one(&self.writer).await?;
-        if built_from != log {
-            self.reset().await?;
-            sqlx::query("UPDATE activity_checkpoint SET log = $1").bind(log).execute(&self.writer).await?;
+    /// Only checks the URL, so the server may be down. Call [`Self::prepare`] before anything else.
+    pub fn postgres(url: &str, log: Digest) -> Result<Self, StoreError> {
+        Ok(Self::new(Database::postgres(url)?, log))
+    }
+
+    fn new(database: Database, log: Digest) -> Self {
+        Self { database, log: log.to_string().into(), tail: Arc::default() }
+    }
+
+    /// Whether other nodes may read and write the same database.
+    pub fn is_shared(&self) -> bool {
+        self.database.is_shared
+    }
+
+    /// Creates or migrates the tables, and makes them this log's. Any node may call it, at any time.
+    pub async fn prepare(&self) -> Result<(), StoreError> {
+        patiently(self.database.migrate()).await?;
+        let claim = sqlx::query("UPDATE activity_checkpoint SET log = $1 WHERE log = ''").bind(&*self.log);
+        patiently(async { Ok(claim.execute(&self.database.writer).await?) }).await?;
+        match self.checkpoint().await {
+            // The file is this gateway's alone, but a server's rows may be another's only copy.
+            Err(StoreError::OtherLog) if !self.is_shared() => {
+                let mut transaction = self.database.writer.begin().await?;
+                transaction.execute(CLEAR).await?;
+                let adopt = sqlx::query("UPDATE activity_checkpoint SET log = $1").bind(&*self.log);
+                adopt.execute(&mut *transaction).await?;
+                Ok(transaction.commit().await?)
+            }
+            checked => checked.map(drop),
         }
-        Ok(())
     }
 
     /// The stream sequence up to which the rows are complete.
     pub async fn checkpoint(&self) -> Result<u64, StoreError> {
-        let applied = sqlx::query_scalar("SELECT applied FROM activity_checkpoint").fetch_one(&self.readers);
-        Ok(i64::cast_unsigned(applied.await?))
+        let read =
+            sqlx::query_scalar("SELECT applied FROM activity_checkpoint WHERE log = $1").bind(&*self.log);
+        let applied = patiently(async { Ok(read.fetch_optional(&self.database.readers).await?) }).await?;
+        applied.map(i64::cast_unsigned).ok_or(StoreError::OtherLog)
     }
 
-    /// Applies those of `events` that lie past the checkpoint and moves it up to `position`, all or nothing.
-    pub async fn apply(&self, events: &[Recorded<ActivityEvent>], position: u64) -> Result<(), StoreError> {
-        let mut transaction = self.writer.begin().await?;
-        // Read by a write, which keeps other writers out until the commit.
-        let checkpoint = "UPDATE activity_checkpoint SET applied = applied RETURNING applied, rolled_up";
-        let (applied, rolled_up): (i64, i64) =
-            sqlx::query_as(checkpoint).fetch_one(&mut *transaction).await?;
-        let mut tail = Tail::at(rolled_up, applied, self.remember(None));
-        let added = write::batch(&mut transaction, &Batch::fold(events, applied.cast_unsigned())).await?;
-        tail.extend(added, bigint(position));
-        usage::advance(&mut transaction, &mut tail).await?;
-        let advanced = sqlx::query("UPDATE activity_checkpoint SET applied = $1").bind(tail.through);
-        advanced.execute(&mut *transaction).await?;
-        transaction.commit().await?;
-        self.remember(Some(tail));
+    /// Waits until the rows are complete up to `sequence`, whichever node writes them.
+    pub async fn reach(&self, sequence: u64) -> Result<(), StoreError> {
+        while self.checkpoint().await? < sequence {
+            tokio::time::sleep(POLL).await;
+        }
         Ok(())
+    }
+
+    /// Begins a write, and keeps other writers out until it ends. Gives the sequences applied and rolled up.
+    async fn lock(&self) -> Result<(Transaction<'static, Any>, i64, i64), StoreError> {
+        let mut transaction = self.database.writer.begin().await?;
+        let lock =
+            "UPDATE activity_checkpoint SET applied = applied WHERE log = $1 RETURNING applied, rolled_up";
+        let locked = sqlx::query_as(lock).bind(&*self.log).fetch_all(&mut *transaction).await?.pop();
+        let (applied, rolled_up) = locked.ok_or(StoreError::OtherLog)?;
+        Ok((transaction, applied, rolled_up))
+    }
+
+    /// Applies the `events` that the stream has after `after` and up to `position`, all or nothing. Those that
+    /// another node has applied are left out. It fails if the checkpoint is before `after`, which would leave a gap.
+    pub async fn apply(
+        &self,
+        after: u64,
+        events: &[Recorded<ActivityEvent>],
+        position: u64,
+    ) -> Result<(), StoreError> {
+        patiently(async {
+            let (mut transaction, applied, rolled_up) = self.lock().await?;
+            if applied < bigint(after) {
+                return Err(StoreError::WentBack);
+            }
+            let mut tail = Tail::at(rolled_up, applied, self.remember(None));
+            let added = write::batch(&mut transaction, &Batch::fold(events, applied.cast_unsigned())).await?;
+            tail.extend(added, bigint(position));
+            usage::advance(&mut transaction, &mut tail).await?;
+            let advanced = sqlx::query("UPDATE activity_checkpoint SET applied = $1").bind(tail.through);
+            advanced.execute(&mut *transaction).await?;
+            transaction.commit().await?;
+            self.remember(Some(tail));
+            Ok(())
+        })
+        .await
     }
 
     /// Returns what was remembered before.
@@ -114,24 +152,30 @@ impl ActivityStore {
 
     /// Leaves no rows, and the checkpoint at zero.
     pub async fn reset(&self) -> Result<(), StoreError> {
-        let mut transaction = self.writer.begin().await?;
-        let clear = "UPDATE activity_checkpoint SET applied = 0, rolled_up = 0, pruned_ms = 0; \
-            DELETE FROM activity; DELETE FROM activity_blocks; DELETE FROM usage_rollups";
-        transaction.execute(clear).await?;
+        let (mut transaction, ..) = self.lock().await?;
+        transaction.execute(CLEAR).await?;
         Ok(transaction.commit().await?)
     }
 
     /// The calls that started at or before a sequence and have not finished, oldest first.
     pub async fn running(&self, up_to_sequence: u64) -> Result<Vec<RequestId>, StoreError> {
-        let ids: Vec<String> =
-            sqlx::query_scalar(RUNNING).bind(bigint(up_to_sequence)).fetch_all(&self.readers).await?;
+        let ids: Vec<String> = sqlx::query_scalar(RUNNING)
+            .bind(bigint(up_to_sequence))
+            .fetch_all(&self.database.readers)
+            .await?;
         Ok(ids.iter().map(|id| page::parse(id)).collect::<Result<_, _>>()?)
     }
 
     /// Deletes the calls that started before a time, in short transactions between which `apply` has its turn.
     pub async fn prune(&self, before: Timestamp) -> Result<(), StoreError> {
-        usage::prune(&self.writer, bound_ms(before)).await?;
-        while blocks::prune_one(&self.writer, bound_ms(before)).await? {}
+        let step = || async {
+            let (mut transaction, ..) = self.lock().await?;
+            let found = usage::prune_one(&mut transaction, bound_ms(before)).await?
+                || blocks::prune_one(&mut transaction, bound_ms(before)).await?;
+            transaction.commit().await?;
+            Ok(found)
+        };
+        while patiently(step()).await? {}
         Ok(())
     }
 
@@ -140,7 +184,7 @@ impl ActivityStore {
         visibility: &Visibility,
         query: &ActivityQuery,
     ) -> Result<ActivityPage, StoreError> {
-        Ok(page::read(&self.readers, visibility, query).await?)
+        Ok(page::read(&self.database.readers, visibility, query).await?)
     }
 
     /// One page of the sessions, or of those named `id`.
@@ -150,7 +194,7 @@ impl ActivityStore {
         id: Option<&CorrelationId>,
         query: &SessionQuery,
     ) -> Result<SessionPage, StoreError> {
-        Ok(sessions::read(&self.readers, visibility, id, query).await?)
+        Ok(sessions::read(&self.database, visibility, id, query).await?)
     }
 
     /// Those of `calls` that some page of `query` would show.
@@ -160,7 +204,7 @@ impl ActivityStore {
         visibility: &Visibility,
         query: &ActivityQuery,
     ) -> Result<Vec<ActivityItem>, StoreError> {
-        let (mut connection, mut items) = (self.readers.acquire().await?, Vec::new());
+        let (mut connection, mut items) = (self.database.readers.acquire().await?, Vec::new());
         for calls in calls.chunks(ROWS_PER_STATEMENT) {
             let sql = page::matching(page::among(calls), visibility, query);
             items.extend(page::items(&mut connection, sql).await?);
@@ -175,12 +219,11 @@ impl ActivityStore {
         query: &UsageQuery,
         now: Timestamp,
     ) -> Result<Option<Usage>, StoreError> {
-        Ok(usage::read(&self.readers, visibility, query, now).await?)
+        Ok(usage::read(&self.database, visibility, query, now).await?)
     }
 
     /// Waits for work in progress, and leaves the database as one file.
     pub async fn close(&self) {
-        self.readers.close().await;
-        self.writer.close().await;
+        self.database.close().await;
     }
 }

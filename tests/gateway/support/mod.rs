@@ -10,6 +10,8 @@ pub mod fleet;
 pub mod gateway;
 pub mod nats;
 pub mod peers;
+#[path = "../../../projections/tests/postgres/mod.rs"]
+pub mod postgres;
 pub mod provider;
 pub mod proxy;
 pub mod scene;

@@ -11,7 +11,7 @@ mod tests;
 
 pub(super) use read::read;
 pub use report::{Dimension, Interval, Usage, UsageItem, UsageQuery};
-pub(super) use rollup::{advance, prune, recount, rolled_up_among};
+pub(super) use rollup::{advance, prune_one, recount, rolled_up_among};
 pub(super) use tail::Tail;
 
 const HOUR_MS: i64 = 3_600_000;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use sqlx::{AnyConnection, AnyPool, Row, any::AnyRow};
+use sqlx::{AnyConnection, Row, any::AnyRow};
 use toolgate_events::Timestamp;
 
 use super::{
@@ -11,7 +11,9 @@ use super::{
     tally::{Tally, Total},
 };
 use crate::activity::{
-    ActivityQuery, Kind, Visibility, page,
+    ActivityQuery, Kind, Visibility,
+    database::Database,
+    page,
     sql::{Statement, bound_ms},
     visibility::Calls,
 };
@@ -21,13 +23,13 @@ type Run = (i64, i64, i64);
 
 /// `None` if the answer would have more than [`Usage::MOST_ITEMS`].
 pub async fn read(
-    pool: &AnyPool,
+    database: &Database,
     visibility: &Visibility,
     query: &UsageQuery,
     now: Timestamp,
 ) -> sqlx::Result<Option<Usage>> {
     // The rollups and the rows behind them must come from one snapshot.
-    let mut snapshot = pool.begin().await?;
+    let mut snapshot = database.snapshot().await?;
     let (rolled_up, pruned_ms): (i64, i64) =
         sqlx::query_as("SELECT rolled_up, pruned_ms FROM activity_checkpoint")
             .fetch_one(&mut *snapshot)

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, HashMap},
 };
 
-use sqlx::{AnyConnection, AnyPool, Row};
+use sqlx::{AnyConnection, Row};
 use toolgate_events::RequestId;
 
 use super::{
@@ -67,15 +67,14 @@ pub async fn recount(connection: &mut AnyConnection, before: &[ActivityItem]) ->
     count(connection, &after, 1).await
 }
 
-/// Deletes the rollups that start before a time, an hour's worth to a transaction.
-pub async fn prune(pool: &AnyPool, before_ms: i64) -> sqlx::Result<()> {
+/// Deletes an hour's worth of the rollups that start before a time. Returns whether there were any.
+pub async fn prune_one(connection: &mut AnyConnection, before_ms: i64) -> sqlx::Result<bool> {
     let mark = "UPDATE activity_checkpoint SET pruned_ms = $1 WHERE pruned_ms < $1 \
         AND EXISTS (SELECT 1 FROM activity_blocks WHERE earliest_ms < $1)";
-    sqlx::query(mark).bind(before_ms).execute(pool).await?;
+    sqlx::query(mark).bind(before_ms).execute(&mut *connection).await?;
     let oldest = "DELETE FROM usage_rollups WHERE start_ms = (SELECT MIN(start_ms) FROM usage_rollups) \
         AND start_ms < (SELECT pruned_ms FROM activity_checkpoint)";
-    while sqlx::query(oldest).execute(pool).await?.rows_affected() > 0 {}
-    Ok(())
+    Ok(sqlx::query(oldest).execute(connection).await?.rows_affected() > 0)
 }
 
 async fn count(connection: &mut AnyConnection, calls: &[ActivityItem], times: i64) -> sqlx::Result<()> {

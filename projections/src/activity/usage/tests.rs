@@ -100,11 +100,10 @@ async fn assert_agrees_with_rows(store: &ActivityStore, visibility: &Visibility,
     }
 }
 
-#[tokio::test]
-async fn usage_equals_a_count_of_the_rows_that_the_viewer_sees() {
-    let (store, _folder) = store_of(&[]).await;
+async fn usage_equals_a_count_of_the_rows_that_the_viewer_sees(database: Fixture) {
+    let store = database.with(&[]).await;
     for batch in history().chunks(37) {
-        store.apply(batch, batch[batch.len() - 1].sequence).await.unwrap();
+        store.apply(0, batch, batch[batch.len() - 1].sequence).await.unwrap();
     }
     for (permissions, created) in [
         (&[McpUse, ActivityAll, Admin][..], 1),
@@ -127,8 +126,7 @@ async fn usage_equals_a_count_of_the_rows_that_the_viewer_sees() {
     }
 }
 
-#[tokio::test]
-async fn rows_that_the_writer_remembers_are_counted_as_they_are_stored() {
+async fn rows_that_the_writer_remembers_are_counted_as_they_are_stored(database: Fixture) {
     // A repeated call makes the writer read its rows back, so this history has none.
     let mut opened = std::collections::HashSet::new();
     let events = Vec::from_iter(history().into_iter().filter(|recorded| match &recorded.event.data {
@@ -136,21 +134,20 @@ async fn rows_that_the_writer_remembers_are_counted_as_they_are_stored() {
         ActivityEvent::CallDenied(call) => opened.insert(call.request_id),
         _ => true,
     }));
-    let (store, _folder) = store_of(&[]).await;
+    let store = database.with(&[]).await;
     for batch in events.chunks(23) {
-        store.apply(batch, batch[batch.len() - 1].sequence).await.unwrap();
+        store.apply(0, batch, batch[batch.len() - 1].sequence).await.unwrap();
     }
     assert_agrees_with_rows(&store, &everything(), &json!({})).await;
 }
 
-#[tokio::test]
-async fn a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past() {
+async fn a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past(database: Fixture) {
     let (events, query) = (history(), json!({"by": "member", "interval": "hour"}));
-    let (store, _folder) = store_of(&events).await;
+    let store = database.with(&events).await;
     let at_once = usage(&store, &everything(), query.clone()).await;
     store.reset().await.unwrap();
     for batch in events.chunks(11) {
-        store.apply(batch, batch[batch.len() - 1].sequence).await.unwrap();
+        store.apply(0, batch, batch[batch.len() - 1].sequence).await.unwrap();
     }
     assert_eq!(usage(&store, &everything(), query.clone()).await, at_once);
 
@@ -158,3 +155,9 @@ async fn a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past() {
     assert_eq!(usage(&store, &everything(), query).await.since, at(30 * 3600));
     assert_agrees_with_rows(&store, &everything(), &json!({})).await;
 }
+
+on_both!(
+    usage_equals_a_count_of_the_rows_that_the_viewer_sees,
+    rows_that_the_writer_remembers_are_counted_as_they_are_stored,
+    a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past,
+);

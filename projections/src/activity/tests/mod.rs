@@ -1,10 +1,13 @@
-//! The store against real SQLite files.
+//! The store against real SQLite files and a real PostgreSQL.
+
+mod fixture;
+mod opening;
+mod writers;
 
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use toolgate_events::{
     ActivityEvent, Actor, Digest, Event, MemberId, Recorded, RequestId, SecretId, Timestamp, TokenId,
     activity::{CallDenied, CallFinished, CallStarted, Cause, Denial, Outcome},
@@ -13,6 +16,7 @@ use toolgate_events::{
 
 use super::*;
 use crate::{ControlView, control::Member};
+pub(super) use fixture::{Fixture, on_both};
 
 pub fn at(seconds: i64) -> Timestamp {
     Timestamp::from_timestamp(1_800_000_000 + seconds, 0).unwrap()
@@ -77,14 +81,6 @@ pub fn everything() -> Visibility {
     Visibility::of(&viewer(&[McpUse, ActivityAll, Admin]), &ControlView::default(), at(0))
 }
 
-pub async fn store_of(events: &[Recorded<ActivityEvent>]) -> (ActivityStore, TempDir) {
-    let folder = TempDir::new().unwrap();
-    let store =
-        ActivityStore::open_sqlite(&folder.path().join("activity.db"), Digest::of("log")).await.unwrap();
-    store.apply(events, events.last().map_or(0, |last| last.sequence)).await.unwrap();
-    (store, folder)
-}
-
 /// Every page of a query.
 pub async fn items(store: &ActivityStore, visibility: &Visibility, query: Value) -> Vec<ActivityItem> {
     let (mut query, mut items) = (serde_json::from_value::<ActivityQuery>(query).unwrap(), Vec::new());
@@ -105,11 +101,10 @@ async fn calls(store: &ActivityStore, visibility: &Visibility, query: Value) -> 
     items(store, visibility, query).await.iter().map(|item| item.request_id.0.as_u64_pair().1).collect()
 }
 
-#[tokio::test]
-async fn an_item_has_every_field_and_null_where_one_is_absent() {
+async fn an_item_has_every_field_and_null_where_one_is_absent(database: Fixture) {
     let call = CallStarted { project: "mine".parse().ok(), session: "run-1".parse().ok(), ..started(1) };
     let ending = finished(1, Outcome::Error, Some(Cause::ToolError), Some(5_000_000_000));
-    let (store, _folder) = store_of(&[record(1, call), record(2, ending), record(3, denied(2))]).await;
+    let store = database.with(&[record(1, call), record(2, ending), record(3, denied(2))]).await;
     // Spawned, because a server needs the future to be `Send`.
     let page = tokio::spawn(async move { store.page(&everything(), &ActivityQuery::default()).await });
     assert_eq!(
@@ -161,9 +156,8 @@ fn modelled(events: &[Recorded<ActivityEvent>]) -> Vec<(Timestamp, Status, Optio
     rows
 }
 
-#[tokio::test]
-async fn rows_do_not_depend_on_batching_redelivery_or_copies() {
-    let (store, _folder) = store_of(&[]).await;
+async fn rows_do_not_depend_on_batching_redelivery_or_copies(database: Fixture) {
+    let store = database.with(&[]).await;
     for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);
         let distinct_calls = random.u64(2..120);
@@ -187,10 +181,10 @@ async fn rows_do_not_depend_on_batching_redelivery_or_copies() {
                 let from = done.saturating_sub(random.usize(..20));
                 let to = events.len().min(done + random.usize(1..longest));
                 let batch = [&events[from..to], &events[from..random.usize(from..=to)]].concat();
-                store.apply(&batch, to as u64).await.unwrap();
+                store.apply(0, &batch, to as u64).await.unwrap();
                 done = to;
             }
-            store.apply(&events[..10], 10).await.unwrap();
+            store.apply(0, &events[..10], 10).await.unwrap();
             assert_eq!(store.checkpoint().await.unwrap(), 300);
             results.push(items(&store, &everything(), json!({})).await);
         }
@@ -200,15 +194,14 @@ async fn rows_do_not_depend_on_batching_redelivery_or_copies() {
     }
 }
 
-#[tokio::test]
-async fn a_member_sees_what_their_permissions_and_projects_allow() {
+async fn a_member_sees_what_their_permissions_and_projects_allow(database: Fixture) {
     let placed = [(1, "other"), (2, "mine"), (2, "other"), (2, "")];
     let events = Vec::from_iter((1..).zip(placed).map(|(call, (caller, project))| {
         let mut recorded = record(call, CallStarted { project: project.parse().ok(), ..started(call) });
         recorded.event.actor.as_mut().unwrap().member = member(caller);
         recorded
     }));
-    let (store, _folder) = store_of(&events).await;
+    let store = database.with(&events).await;
     let mut view = ControlView::default();
     let created_at = |revision| crate::control::Project { created: revision, revision };
     view.projects.insert("mine".parse().unwrap(), created_at(8));
@@ -240,15 +233,14 @@ async fn a_member_sees_what_their_permissions_and_projects_allow() {
     assert_eq!(calls(&store, &visibility, json!({"since": at(0)})).await, [4, 3]);
 }
 
-#[tokio::test]
-async fn each_filter_narrows_the_page() {
+async fn each_filter_narrows_the_page(database: Fixture) {
     let odd =
         CallStarted { server: "db".parse().unwrap(), tool: "a.b' OR '1".parse().unwrap(), ..started(2) };
     let placed = CallStarted { project: "mine".parse().ok(), session: "run-1".parse().ok(), ..started(3) };
     let ending = finished(1, Outcome::Ok, None, Some(1));
     let events =
         [record(1, started(1)), record(2, odd), record(3, placed), record(4, ending), record(5, denied(4))];
-    let (store, _folder) = store_of(&events).await;
+    let store = database.with(&events).await;
     let cases: [(Value, &[u64]); _] = [
         (json!({"kind": "tool", "limit": 2}), &[4, 3, 2, 1]),
         (json!({"server": "git", "limit": 1}), &[3, 1]),
@@ -268,17 +260,16 @@ async fn each_filter_narrows_the_page() {
     assert_eq!(store.running(u64::MAX).await.unwrap(), [request(2), request(3)]);
 }
 
-#[tokio::test]
-async fn periods_and_pruning_are_exact_when_clocks_disagree_with_the_stream() {
+async fn periods_and_pruning_are_exact_when_clocks_disagree_with_the_stream(database: Fixture) {
     let mut random = fastrand::Rng::with_seed(1);
     let events = Vec::from_iter((1..=200).map(|call| {
         let mut recorded = record(call * 256, started(call));
         recorded.event.time = at(call as i64 + random.i64(-30..30));
         recorded
     }));
-    let (store, _folder) = store_of(&[]).await;
+    let store = database.with(&[]).await;
     for batch in events.chunks(3) {
-        store.apply(batch, batch[batch.len() - 1].sequence).await.unwrap();
+        store.apply(0, batch, batch[batch.len() - 1].sequence).await.unwrap();
     }
     for pruned in [at(-99), at(50), at(51), at(120), at(999)] {
         store.prune(pruned).await.unwrap();
@@ -296,9 +287,8 @@ async fn periods_and_pruning_are_exact_when_clocks_disagree_with_the_stream() {
     }
 }
 
-#[tokio::test]
-async fn a_failed_batch_leaves_neither_rows_nor_a_checkpoint() {
-    let (store, _folder) = store_of(&[]).await;
+async fn a_failed_batch_leaves_neither_rows_nor_a_checkpoint(database: Fixture) {
+    let store = database.with(&[]).await;
     // Both sequences are past what SQL can hold, and so collide in the second statement.
     let events = Vec::from_iter(
         (1..=40)
@@ -306,25 +296,9 @@ async fn a_failed_batch_leaves_neither_rows_nor_a_checkpoint() {
             .zip(1..)
             .map(|(sequence, call)| Recorded { sequence, ..record(call, started(call)) }),
     );
-    assert!(store.apply(&events, 99).await.is_err());
+    assert!(store.apply(0, &events, 99).await.is_err());
     assert_eq!((store.checkpoint().await.unwrap(), store.running(u64::MAX).await.unwrap()), (0, vec![]));
-    tokio::spawn(async move { store.apply(&events[..40], 40).await }).await.unwrap().unwrap();
-}
-
-#[tokio::test]
-async fn rows_survive_a_restart_at_any_path_but_not_a_change_of_log() {
-    let folder = TempDir::new().unwrap();
-    let path = folder.path().join("a b?mode=ro#%41 é:\\.db");
-    for (log, checkpoint, rows) in [("one", 0, 0), ("one", 9, 1), ("two", 0, 0)] {
-        let path = path.clone();
-        let open = tokio::spawn(async move { ActivityStore::open_sqlite(&path, Digest::of(log)).await });
-        let store = open.await.unwrap().unwrap();
-        assert_eq!(store.checkpoint().await.unwrap(), checkpoint);
-        assert_eq!(calls(&store, &everything(), json!({})).await.len(), rows);
-        store.apply(&[record(1, started(1))], 9).await.unwrap();
-        store.close().await;
-    }
-    assert_eq!(Vec::from_iter(folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path())), [path]);
+    tokio::spawn(async move { store.apply(0, &events[..40], 40).await }).await.unwrap().unwrap();
 }
 
 #[test]
@@ -343,3 +317,12 @@ fn a_bad_query_is_refused_with_its_rule() {
         assert!(error.contains(rule), "{error}");
     }
 }
+
+on_both!(
+    an_item_has_every_field_and_null_where_one_is_absent,
+    rows_do_not_depend_on_batching_redelivery_or_copies,
+    a_member_sees_what_their_permissions_and_projects_allow,
+    each_filter_narrows_the_page,
+    periods_and_pruning_are_exact_when_clocks_disagree_with_the_stream,
+    a_failed_batch_leaves_neither_rows_nor_a_checkpoint,
+);
