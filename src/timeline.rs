@@ -6,7 +6,7 @@ use anyhow::Context;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{Notify, mpsc, oneshot, watch},
     time::sleep,
 };
 use toolgate_events::{
@@ -25,11 +25,16 @@ use crate::{
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 const PRUNE_INTERVAL: Duration = Duration::from_mins(10);
+/// After a batch of this many events, the next is left to grow: a call costs least with both events in one.
+const BUSY: usize = 128;
+const GATHERING: Duration = Duration::from_millis(100);
 
 pub struct Timeline {
     log: Log,
     store: ActivityStore,
     state: watch::Sender<State>,
+    /// A query waits, so gathering ends.
+    wanted: Notify,
     /// Asks the follower to empty the database, and to say when it has.
     resets: mpsc::Sender<oneshot::Sender<()>>,
 }
@@ -76,7 +81,13 @@ impl Timeline {
             resume(&log, &store).await?;
         }
         let (resets, asked) = mpsc::channel(1);
-        let timeline = Arc::new(Self { log, store, state: watch::Sender::new(State::CatchingUp), resets });
+        let timeline = Arc::new(Self {
+            log,
+            store,
+            state: watch::Sender::new(State::CatchingUp),
+            wanted: Notify::new(),
+            resets,
+        });
         work.in_background(timeline.clone().keep_following(head_at_start, asked));
         work.in_background(timeline.clone().keep_pruning());
         Ok(timeline)
@@ -128,6 +139,9 @@ impl Timeline {
 
     async fn reach(&self, sequence: u64) {
         let reached = |state: &State| matches!(state, State::Following { position } if *position >= sequence);
+        if !reached(&self.state()) {
+            self.wanted.notify_one();
+        }
         self.state.subscribe().wait_for(reached).await.expect("the sender is in self");
     }
 
@@ -177,6 +191,10 @@ impl Timeline {
             }
             *unsettled = None;
             self.state.send_replace(State::Following { position: batch.position });
+            // Queries on other nodes could not cut the wait short.
+            if batch.caught_up && batch.events.len() >= BUSY && !self.store.is_shared() {
+                tokio::time::timeout(GATHERING, self.wanted.notified()).await.ok();
+            }
         }
     }
 
@@ -191,6 +209,12 @@ impl Timeline {
     async fn keep_pruning(self: Arc<Self>) {
         let control = self.log.control();
         let mut changes = control.changes();
+        // Until then a shared database may have no tables.
+        self.state
+            .subscribe()
+            .wait_for(|state| *state != State::CatchingUp)
+            .await
+            .expect("the sender is in self");
         loop {
             let days = control.view().retention_days;
             let kept = chrono::Duration::days(days.into());
