@@ -73,7 +73,7 @@ impl Connector {
     /// Nothing is sent until the upstream is first used.
     pub fn connect(&self, target: Target) -> Upstream {
         let transport = |endpoint: Endpoint| Transport {
-            client: self.network.client_for(&endpoint.url).clone(),
+            network: self.network.clone(),
             endpoint,
             max_message_bytes: self.limits.max_result_bytes,
         };

@@ -10,14 +10,10 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::BoxStream};
-use reqwest::{
-    Response,
-    header::{CONTENT_TYPE, HeaderValue},
-};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use sse_stream::SseByteStream;
 
-use super::failure;
-use crate::upstream::{error::Fault, message::FRAMING_BYTES};
+use crate::upstream::{error::Fault, message::FRAMING_BYTES, network::Response};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
 
@@ -41,14 +37,15 @@ pub fn is_event_stream(response: &Response) -> bool {
     kind.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM.as_bytes()))
 }
 
-pub async fn whole(mut response: Response, limit: usize) -> Result<Bytes, Fault> {
+pub async fn whole(response: Response, limit: usize) -> Result<Bytes, Fault> {
+    let mut chunks = response.into_body();
     let allowed = limit.saturating_add(FRAMING_BYTES);
-    let announced = response.content_length().map_or(0, |length| length.try_into().unwrap_or(usize::MAX));
+    let announced = chunks.announced_length().map_or(0, |length| length.try_into().unwrap_or(usize::MAX));
     if announced > allowed {
         return Err(Fault::TooLarge(limit));
     }
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failure::of_body)? {
+    while let Some(chunk) = chunks.next().await.transpose()? {
         if body.is_empty() {
             if announced > 0 && chunk.len() == announced {
                 return Ok(chunk);
@@ -76,8 +73,8 @@ impl Events {
     pub(super) fn new(response: Response, limit: usize) -> Self {
         let pending = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&pending);
-        let chunks = response.bytes_stream().map(move |chunk| {
-            let chunk = chunk.map_err(failure::of_body)?;
+        let chunks = response.into_body().map(move |chunk| {
+            let chunk = chunk?;
             // The newest chunk may hold many small events, so only what came before it counts.
             let unfinished = counter.fetch_add(chunk.len(), Relaxed);
             if unfinished > limit.saturating_add(FRAMING_BYTES) {

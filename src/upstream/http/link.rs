@@ -9,17 +9,21 @@ use std::{
 };
 
 use bytes::Bytes;
-use reqwest::{
-    Client, Method, Request, Response,
+use hyper::{
+    Method,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE},
 };
 use url::Url;
 
 use super::{
     body::{self, EVENT_STREAM, Events, Reply},
-    failure,
+    status,
 };
-use crate::upstream::{Endpoint, error::Fault, network};
+use crate::upstream::{
+    Endpoint,
+    error::Fault,
+    network::{Destination, Network, Response},
+};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -31,7 +35,7 @@ const REFUSAL_TIMEOUT: Duration = Duration::from_millis(500);
 const END_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Transport {
-    pub client: Client,
+    pub network: Network,
     pub endpoint: Endpoint,
     pub max_message_bytes: usize,
 }
@@ -52,8 +56,7 @@ impl From<Fault> for Refusal {
 impl Transport {
     /// Sends a session's first message.
     pub async fn open(&self, first: Bytes, headers: HeaderMap) -> Result<(Link, Reply), Refusal> {
-        let (mut link, response) =
-            self.reach(|link| link.post_request(first.clone(), headers.clone())).await?;
+        let (mut link, response) = self.reach(Method::POST, &headers, &first).await?;
         // A first message that names its revision is of the era without sessions.
         if !headers.contains_key(PROTOCOL_VERSION)
             && let Some(mut id) = response.headers().get(SESSION_ID).cloned()
@@ -66,54 +69,59 @@ impl Transport {
 
     /// Opens the stream of an HTTP+SSE server. The link posts to the endpoint that the stream names.
     pub async fn open_sse(&self) -> Result<(Link, Events), Fault> {
-        let (mut link, response) = self.reach(Link::stream_request).await.map_err(|refusal| refusal.fault)?;
+        let (mut link, response) = self
+            .reach(Method::GET, &HeaderMap::new(), &Bytes::new())
+            .await
+            .map_err(|refusal| refusal.fault)?;
         let mut events = link.events(response)?;
-        let named = events.next_of("endpoint").await?.and_then(|named| link.url.join(&named).ok());
+        let named =
+            events.next_of("endpoint").await?.and_then(|named| link.destination.url.join(&named).ok());
         let endpoint = named.ok_or(Fault::BadReply("the server's event stream names no endpoint"))?;
-        if endpoint.origin() != link.url.origin() {
+        if endpoint.origin() != link.destination.url.origin() {
             return Err(Fault::ForeignEndpoint);
         }
-        link.url = endpoint;
+        link.destination = self.network.destination(endpoint)?;
         Ok((link, events))
     }
 
     /// A first request is no action, so it may follow a redirect within the origin.
-    async fn reach(&self, first: impl Fn(&Link) -> Request) -> Result<(Link, Response), Refusal> {
+    async fn reach(
+        &self,
+        method: Method,
+        extra: &HeaderMap,
+        first: &Bytes,
+    ) -> Result<(Link, Response), Refusal> {
         let Endpoint { url, mut headers } = self.endpoint.clone();
-        if network::names_link_local(&url) {
-            return Err(Fault::LinkLocal.into());
-        }
+        let destination = self.network.destination(url)?;
+        destination.complete(&mut headers);
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let mut link = Link {
-            client: self.client.clone(),
-            url,
+            destination,
             headers,
             versioned_headers: OnceLock::new(),
             max_message_bytes: self.max_message_bytes,
             ended: AtomicBool::new(false),
         };
-        let mut response = link.execute(first(&link)).await?;
+        let mut response = link.send(method.clone(), extra.clone(), first.clone()).await?;
         for _ in 0..MAX_REDIRECTS {
-            let Some(moved) = moved_within_origin(&response) else { break };
-            link.url = moved;
-            response = link.execute(first(&link)).await?;
+            let Some(moved) = moved_within_origin(&link.destination.url, &response) else { break };
+            link.destination = self.network.destination(moved)?;
+            response = link.send(method.clone(), extra.clone(), first.clone()).await?;
         }
         let response = link.accepted(response).await?;
         Ok((link, response))
     }
 }
 
-fn moved_within_origin(response: &Response) -> Option<Url> {
-    let target = response.url().join(response.headers().get(LOCATION)?.to_str().ok()?).ok()?;
-    (matches!(response.status().as_u16(), 307 | 308) && target.origin() == response.url().origin())
-        .then_some(target)
+fn moved_within_origin(url: &Url, response: &Response) -> Option<Url> {
+    let target = url.join(response.headers().get(LOCATION)?.to_str().ok()?).ok()?;
+    (matches!(response.status().as_u16(), 307 | 308) && target.origin() == url.origin()).then_some(target)
 }
 
 /// Dropping it ends the session.
 pub struct Link {
-    client: Client,
-    url: Url,
+    destination: Destination,
     headers: HeaderMap,
     versioned_headers: OnceLock<HeaderMap>,
     max_message_bytes: usize,
@@ -133,15 +141,15 @@ impl Link {
     }
 
     pub async fn post(&self, message: Bytes, headers: HeaderMap) -> Result<Reply, Refusal> {
-        let response = self.accepted(self.execute(self.post_request(message, headers)).await?).await?;
+        let response = self.accepted(self.send(Method::POST, headers, message).await?).await?;
         Ok(Reply::read(response, self.max_message_bytes).await?)
     }
 
     /// Opens the stream of the server's own messages, or takes up another stream after the event `last_id`.
     pub async fn listen(&self, last_id: Option<&HeaderValue>) -> Result<Events, Fault> {
-        let mut request = self.stream_request();
-        request.headers_mut().extend(last_id.map(|id| (LAST_EVENT_ID, id.clone())));
-        self.events(self.accepted(self.execute(request).await?).await.map_err(|refusal| refusal.fault)?)
+        let headers = last_id.map(|id| (LAST_EVENT_ID, id.clone())).into_iter().collect();
+        let response = self.send(Method::GET, headers, Bytes::new()).await?;
+        self.events(self.accepted(response).await.map_err(|refusal| refusal.fault)?)
     }
 
     /// Notes that the server has ended the session itself.
@@ -152,35 +160,36 @@ impl Link {
     /// The request that ends the session, unless it is over. Failure is harmless: servers expire sessions.
     pub fn end(&self) -> Option<impl Future<Output = ()> + use<>> {
         let open = self.is_stateful() && !self.ended.swap(true, Relaxed);
-        let (client, request) = open.then(|| (self.client.clone(), self.request(Method::DELETE)))?;
-        Some(async move { drop(tokio::time::timeout(END_TIMEOUT, client.execute(request)).await) })
+        let (destination, headers) =
+            open.then(|| (self.destination.clone(), self.headers_of(&Method::DELETE)))?;
+        Some(async move {
+            drop(
+                tokio::time::timeout(END_TIMEOUT, destination.send(Method::DELETE, headers, Bytes::new()))
+                    .await,
+            )
+        })
     }
 
-    fn request(&self, method: Method) -> Request {
+    fn headers_of(&self, method: &Method) -> HeaderMap {
         let mut headers = self.versioned_headers.get().unwrap_or(&self.headers).clone();
         if method != Method::POST {
             headers.remove(CONTENT_TYPE);
         }
-        let mut request = Request::new(method, self.url.clone());
-        *request.headers_mut() = headers;
-        request
+        if method == Method::GET {
+            headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        }
+        headers
     }
 
-    fn post_request(&self, message: Bytes, headers: HeaderMap) -> Request {
-        let mut request = self.request(Method::POST);
-        request.headers_mut().extend(headers);
-        *request.body_mut() = Some(message.into());
-        request
-    }
-
-    fn stream_request(&self) -> Request {
-        let mut request = self.request(Method::GET);
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
-        request
-    }
-
-    async fn execute(&self, request: Request) -> Result<Response, Fault> {
-        self.client.execute(request).await.map_err(failure::of_request)
+    fn send(
+        &self,
+        method: Method,
+        extra: HeaderMap,
+        body: Bytes,
+    ) -> impl Future<Output = Result<Response, Fault>> {
+        let mut headers = self.headers_of(&method);
+        headers.extend(extra);
+        self.destination.send(method, headers, body)
     }
 
     fn events(&self, response: Response) -> Result<Events, Fault> {
@@ -194,7 +203,7 @@ impl Link {
         if response.status().is_success() {
             return Ok(response);
         }
-        let fault = failure::of_status(response.status(), self.is_stateful());
+        let fault = status::fault(response.status(), self.is_stateful());
         let challenge = response.headers().get(WWW_AUTHENTICATE).cloned();
         let body = Box::pin(tokio::time::timeout(REFUSAL_TIMEOUT, body::whole(response, MAX_REFUSAL_BYTES)));
         Err(Refusal { fault, challenge, body: body.await.ok().and_then(Result::ok).unwrap_or_default() })

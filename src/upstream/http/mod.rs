@@ -1,9 +1,9 @@
 //! The two HTTP transports. They move message text, and know no MCP method.
 
 mod body;
-mod failure;
 mod link;
 mod post;
+mod status;
 
 pub use body::{Events, Reply};
 pub use link::{Link, PROTOCOL_VERSION, Refusal, Transport};

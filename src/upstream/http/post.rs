@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::{
-    RequestBuilder, Response, StatusCode,
-    header::{ACCEPT_ENCODING, CONTENT_TYPE, HeaderMap},
+use futures_util::StreamExt;
+use hyper::{
+    Method, StatusCode,
+    header::{ACCEPT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use tokio::time::timeout;
 
-use super::{body, failure};
+use super::body;
 use crate::upstream::{
-    Endpoint, UpstreamError, UpstreamLimits, client::MAX_CONNECT_TIME, error::Fault, network::Network,
+    Endpoint, UpstreamError, UpstreamLimits,
+    client::MAX_CONNECT_TIME,
+    error::Fault,
+    network::{Network, Response},
 };
 
 pub struct Poster {
@@ -28,24 +32,26 @@ pub struct Posted {
 }
 
 impl Poster {
-    pub fn new(limits: UpstreamLimits) -> reqwest::Result<Self> {
+    pub fn new(limits: UpstreamLimits) -> Result<Self, rustls::Error> {
         Ok(Self { network: Network::new(MAX_CONNECT_TIME.min(limits.call_timeout / 2))?, limits })
     }
 
-    pub async fn post(&self, endpoint: Endpoint, json: Bytes) -> Result<Posted, UpstreamError> {
-        let request = self.network.client_for(&endpoint.url).post(endpoint.url).headers(endpoint.headers);
+    pub async fn post(&self, mut endpoint: Endpoint, json: Bytes) -> Result<Posted, UpstreamError> {
+        endpoint.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // A compressor would hold a stream's chunks back.
-        let request = request.header(CONTENT_TYPE, "application/json").header(ACCEPT_ENCODING, "identity");
-        self.send(request.body(json)).await
+        endpoint.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        self.send(Method::POST, endpoint, json).await
     }
 
     pub async fn get(&self, endpoint: Endpoint) -> Result<Posted, UpstreamError> {
-        self.send(self.network.client_for(&endpoint.url).get(endpoint.url).headers(endpoint.headers)).await
+        self.send(Method::GET, endpoint, Bytes::new()).await
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Posted, UpstreamError> {
-        let patience = self.limits.call_timeout;
-        let response = within(patience, request.send()).await?.map_err(failure::of_request)?;
+    async fn send(&self, method: Method, endpoint: Endpoint, body: Bytes) -> Result<Posted, UpstreamError> {
+        let (Endpoint { url, mut headers }, patience) = (endpoint, self.limits.call_timeout);
+        let destination = self.network.destination(url)?;
+        destination.complete(&mut headers);
+        let response = within(patience, destination.send(method, headers, body)).await??;
         Ok(Posted { response, patience, limit: self.limits.max_result_bytes, read: 0 })
     }
 }
@@ -65,7 +71,7 @@ impl Posted {
 
     /// The time limit is on each wait, and the size limit on all chunks together.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, UpstreamError> {
-        let chunk = within(self.patience, self.response.chunk()).await?.map_err(failure::of_body)?;
+        let chunk = within(self.patience, self.response.body_mut().next()).await?.transpose()?;
         self.read += chunk.as_ref().map_or(0, Bytes::len);
         if self.read > self.limit { Err(Fault::TooLarge(self.limit).into()) } else { Ok(chunk) }
     }

@@ -1,63 +1,18 @@
-//! HTTP clients, and the addresses that they may reach.
+//! The addresses that an upstream may be reached at.
 
-use std::{net::IpAddr, time::Duration};
+use std::net::{IpAddr, SocketAddr};
 
-use reqwest::{
-    Client, ClientBuilder,
-    dns::{Addrs, Name, Resolve, Resolving},
-};
 use url::{Host, Url};
 
-use super::error::Fault;
+use crate::upstream::error::Fault;
 
-/// Node and uvicorn close an idle connection after 5 s, and a call that crosses that close is lost in doubt.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-
-/// The start of every HTTP client in the program.
-pub fn http_client() -> ClientBuilder {
-    Client::builder().user_agent(concat!("toolgate/", env!("CARGO_PKG_VERSION")))
+/// A name's addresses that are not link-local. What is checked is what is dialled.
+pub async fn resolve(name: &str) -> Result<Vec<SocketAddr>, Fault> {
+    let found = tokio::net::lookup_host((name, 0)).await;
+    routable(found.map_err(|_| Fault::Unreachable("the host name could not be resolved"))?)
 }
 
-/// Connection pools that never repeat a request.
-#[derive(Clone)]
-pub struct Network {
-    loopback: Client,
-    remote: Client,
-}
-
-impl Network {
-    pub fn new(connect_timeout: Duration) -> reqwest::Result<Self> {
-        let builder = || {
-            http_client()
-                .redirect(reqwest::redirect::Policy::none())
-                .retry(reqwest::retry::never())
-                // An HTTP/2 connection carries some 100 streams, and further calls would queue behind them.
-                .http1_only()
-                .pool_idle_timeout(IDLE_TIMEOUT)
-                .connect_timeout(connect_timeout)
-                .dns_resolver(Routable)
-        };
-        Ok(Self { loopback: builder().no_proxy().build()?, remote: builder().build()? })
-    }
-
-    pub fn client_for(&self, url: &Url) -> &Client {
-        if names_loopback(url) { &self.loopback } else { &self.remote }
-    }
-}
-
-/// Resolves a name to its addresses that are not link-local. What is checked is what is dialled.
-struct Routable;
-
-impl Resolve for Routable {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            Ok(Box::new(routable(found)?.into_iter()) as Addrs)
-        })
-    }
-}
-
-fn routable(found: impl Iterator<Item = std::net::SocketAddr>) -> Result<Vec<std::net::SocketAddr>, Fault> {
+fn routable(found: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>, Fault> {
     let kept: Vec<_> = found.filter(|address| !is_link_local(address.ip())).collect();
     if kept.is_empty() { Err(Fault::LinkLocal) } else { Ok(kept) }
 }

@@ -1,0 +1,91 @@
+//! HTTP/1.1 to upstreams, over pooled connections. A request that may have been written is never repeated.
+
+mod addresses;
+mod chunks;
+mod connection;
+mod dialer;
+mod pool;
+
+use std::{sync::Arc, time::Duration};
+
+pub use addresses::{is_link_local, names_link_local, names_loopback};
+use bytes::Bytes;
+pub use chunks::Chunks;
+use dashmap::DashMap;
+use dialer::Dialer;
+use hyper::{
+    HeaderMap, Method, Request, Uri,
+    header::{ACCEPT_ENCODING, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
+};
+use pool::Pool;
+use url::{Origin, Position, Url};
+
+use super::error::Fault;
+
+const NAME: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
+
+pub type Response = hyper::Response<Chunks>;
+
+/// The start of every HTTP client in the program that carries no calls.
+pub fn http_client() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().user_agent(NAME)
+}
+
+/// A pool for each origin. There is no HTTP/2: a connection carries some 100 streams, and more would queue.
+#[derive(Clone)]
+pub struct Network {
+    dialer: Dialer,
+    pools: Arc<DashMap<Origin, Arc<Pool>>>,
+}
+
+/// A URL, ready for requests.
+#[derive(Clone)]
+pub struct Destination {
+    pub url: Url,
+    target: Uri,
+    pool: Arc<Pool>,
+}
+
+impl Network {
+    pub fn new(connect_timeout: Duration) -> Result<Self, rustls::Error> {
+        Ok(Self { dialer: Dialer::new(connect_timeout)?, pools: Arc::default() })
+    }
+
+    pub fn destination(&self, url: Url) -> Result<Destination, Fault> {
+        if names_link_local(&url) {
+            return Err(Fault::LinkLocal);
+        }
+        let parse =
+            |text: &str| text.parse().map_err(|_| Fault::Unreachable("the URL cannot be sent in HTTP"));
+        let root = parse(&url.origin().ascii_serialization())?;
+        let open = || Pool::new(self.dialer.route(root, names_loopback(&url)));
+        let pool = self.pools.entry(url.origin()).or_insert_with(open).clone();
+        let from =
+            if pool.route.forwarder().is_some() { Position::BeforeScheme } else { Position::BeforePath };
+        Ok(Destination { target: parse(&url[from..Position::AfterQuery])?, url, pool })
+    }
+}
+
+impl Destination {
+    /// Adds the headers that every request to this origin carries.
+    pub fn complete(&self, headers: &mut HeaderMap) {
+        let host = HeaderValue::from_str(&self.url[Position::BeforeHost..Position::AfterPort]);
+        headers.insert(HOST, host.expect("a URL is ASCII"));
+        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(NAME));
+        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+        let credential = self.pool.route.forwarder().and_then(|proxy| proxy.basic_auth());
+        headers.extend(credential.map(|credential| (PROXY_AUTHORIZATION, credential.clone())));
+    }
+
+    pub fn send(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> impl Future<Output = Result<Response, Fault>> {
+        let mut request = Request::new(body.into());
+        (*request.method_mut(), *request.uri_mut()) = (method, self.target.clone());
+        *request.headers_mut() = headers;
+        self.pool.send(request)
+    }
+}
