@@ -1,6 +1,5 @@
 //! How fast a long log is verified and replayed, and in how much memory.
 
-#[allow(dead_code, reason = "the other benchmarks use the rest")]
 #[path = "common/mod.rs"]
 mod common;
 
@@ -10,19 +9,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use common::{
     gateway::{launch, processes},
-    machine, support,
+    machine, past, support,
 };
 use serde_json::{Value, json};
 use support::{gateway::TestGateway, scene::Scene};
-use toolgate::log::{Log, LogSettings};
-use toolgate_events::{
-    ActivityEvent, Event, RequestId, Stream,
-    activity::{CallFinished, CallStarted, Outcome},
-};
+use toolgate_events::{Event, activity::Outcome, now};
 
 const MEMBERS: usize = 50;
 const POLL: Duration = Duration::from_millis(10);
@@ -47,7 +42,7 @@ async fn main() -> Result<()> {
 
     println!("{}; {events} events.\n", machine::description()?);
     println!(
-        "| Command | Events/s | CPU µs an event | Peak MiB, command | Peak MiB, gateway |\n|---|---|---|---|---|"
+        "| Command | Events/s | CPU µs an event | Peak MB, command | Peak MB, gateway |\n|---|---|---|---|---|"
     );
     measure(gateway, "export", &["export"], &export, events).await?;
     for (name, arguments, field, expected) in [
@@ -72,37 +67,14 @@ async fn fill(scene: &mut Scene, events: u64) -> Result<u64> {
         agent.select("fixture.echo").await;
         agent.execute("fixture.echo", json!({})).await;
     }
-    scene.admin.activity("").await;
-    let real = scene.gateway.streams().await.events::<ActivityEvent>().await;
-    let mut calls = real.iter().skip(2).map(|recorded| &recorded.event).cycle();
-    scene.gateway.stop().await;
-
-    let log = Log::open(LogSettings { data_dir: scene.gateway.data_dir(), ..LogSettings::default() }).await?;
-    let (mut written, revision) = (real.len() as u64, log.control().view().revision);
-    while written < events {
-        let Some(Event { actor, data: ActivityEvent::CallStarted(call), .. }) = calls.next() else {
-            continue;
-        };
-        let request_id = RequestId::generate();
-        log.emit(&Event::new(*actor, CallStarted { request_id, revision, ..call.clone() }));
-        let finished = CallFinished { request_id, outcome: Outcome::Ok, cause: None, duration_ms: Some(12) };
-        log.emit(&Event::new(*actor, finished));
-        written += 2;
-        if written % 4096 == 0 {
-            log.head(Stream::Activity).await?;
-        }
-    }
-    log.close().await;
-
-    scene.gateway.launch().await;
-    // The first start fills the Activity database, which must not run beside a measurement.
-    loop {
-        match scene.admin.get("/activity?limit=1").await {
-            reply if reply.status == 200 => return Ok(written),
-            reply if reply.text.contains("activity_behind") => {}
-            reply => bail!("Activity answered {}", reply.text),
-        }
-    }
+    let real = past::started_calls(&scene.gateway).await;
+    let more = events / 2 - real.len() as u64;
+    let mut again = real[1..].iter().cycle().cloned();
+    past::append(&mut scene.gateway, more, || {
+        (Event { time: now(), ..again.next().expect("it cycles") }, Outcome::Ok, 12)
+    })
+    .await?;
+    Ok(2 * (more + real.len() as u64))
 }
 
 /// CPU time is that of the command, the gateway and nats-server together.
@@ -119,9 +91,9 @@ async fn measure(
     let (cpu_before, start) = (machine::cpu_time(&servers)?, Instant::now());
     let mut command = gateway.command(&[&["audit", "--json"], arguments].concat());
     let mut child = command.stdout(File::create(output)?).stderr(Stdio::piped()).spawn()?;
-    let (pid, mut peak) = (child.id().context("the command has no process id")?, 0);
+    let (pid, mut peak) = (child.id().context("the command has no process id")?, 0.0);
     // A process that has ended has no memory, and keeps its CPU time until it is waited for.
-    while let Some(so_far) = peak_mib(pid) {
+    while let Some(so_far) = machine::peak_mb(pid) {
         peak = so_far;
         tokio::time::sleep(POLL).await;
     }
@@ -129,13 +101,7 @@ async fn measure(
     let cpu = machine::cpu_time(&[pid])? + machine::cpu_time(&servers)? - cpu_before;
     ensure!(child.wait().await?.success(), "{name} failed: {:?}", child.wait_with_output().await?);
     let (rate, cpu) = (events as f64 / seconds, cpu.as_secs_f64() * 1e6 / events as f64);
-    let of_gateway = peak_mib(gateway.pid()).context("the gateway has ended")?;
-    println!("| `{name}` | {rate:.0} | {cpu:.1} | {peak} | {of_gateway} |");
+    let of_gateway = machine::peak_mb(gateway.pid()).context("the gateway has ended")?;
+    println!("| `{name}` | {rate:.0} | {cpu:.1} | {peak:.0} | {of_gateway:.0} |");
     Ok(())
-}
-
-fn peak_mib(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
-    Some(kib.trim().parse::<u64>().ok()? / 1024)
 }

@@ -38,6 +38,33 @@ pub fn cpu_time(processes: &[u32]) -> Result<Duration> {
     Ok(TICK * ticks)
 }
 
+/// The memory that these processes hold now, in megabytes.
+pub fn resident_mb(processes: &[u32]) -> Result<f64> {
+    processes
+        .iter()
+        .map(|pid| memory_mb(*pid, "VmRSS:").with_context(|| format!("process {pid} has ended")))
+        .sum()
+}
+
+/// The most that it has held. None once it has ended.
+pub fn peak_mb(pid: u32) -> Option<f64> {
+    memory_mb(pid, "VmHWM:")
+}
+
+fn memory_mb(pid: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))?;
+    Some(kib.trim().parse::<f64>().ok()? * 1024.0 / 1e6)
+}
+
+/// The disk space under a folder, in megabytes.
+pub fn stored_mb(path: &Path) -> Result<f64> {
+    if !path.is_dir() {
+        return Ok(fs::metadata(path)?.len() as f64 / 1e6);
+    }
+    fs::read_dir(path)?.map(|entry| stored_mb(&entry?.path())).sum()
+}
+
 pub fn is_in_memory(folder: &Path) -> Result<bool> {
     const TMPFS_AND_RAMFS: [u32; 2] = [0x0102_1994, 0x8584_58f6];
     Ok(TMPFS_AND_RAMFS.contains(&(rustix::fs::statfs(folder)?.f_type as u32)))

@@ -2,7 +2,6 @@
 
 mod accuracy;
 mod baseline;
-#[allow(dead_code, reason = "the other benchmark uses the rest")]
 #[path = "../common/mod.rs"]
 mod common;
 mod data;

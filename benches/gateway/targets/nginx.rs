@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
+    net::{SocketAddr, TcpStream},
     process::{Child, Command},
     thread::available_parallelism,
 };
@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{BASELINE, PLAIN_CALL, Server, Target};
+use super::{PLAIN_CALL, Server, Target, free_address};
 use crate::{load::Route, support::wait::until};
 
 struct Nginx {
@@ -20,7 +20,7 @@ struct Nginx {
 }
 
 pub async fn start(upstream: SocketAddr) -> Result<Target> {
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    let address = free_address()?;
     let (folder, workers) = (TempDir::new()?, available_parallelism()?.get());
     fs::write(folder.path().join("nginx.conf"), config(address, upstream, workers))?;
     let master = Command::new("nginx")
@@ -34,8 +34,8 @@ pub async fn start(upstream: SocketAddr) -> Result<Target> {
 
     let ready = || nginx.workers().len() == workers && TcpStream::connect(address).is_ok();
     until("nginx's workers", async || ready()).await;
-    let route = Route::new(address, "", PLAIN_CALL);
-    Ok(Target { name: BASELINE, route, processes: nginx.workers(), server: Box::new(nginx) })
+    let route = Route::at(address, "/mcp", "", PLAIN_CALL);
+    Ok(Target { name: "nginx", route, processes: nginx.workers(), server: Box::new(nginx) })
 }
 
 /// The buffers hold the largest case, so that nothing goes through a temporary file.

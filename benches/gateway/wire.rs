@@ -10,6 +10,12 @@ pub struct Message<'a> {
     pub body: &'a [u8],
 }
 
+impl Message<'_> {
+    pub fn is_ok(&self) -> bool {
+        self.first_line.starts_with(b"HTTP/1.1 200 ")
+    }
+}
+
 /// `head` is the first line and any headers, each with its line end. `body` is the pieces of a JSON text.
 pub fn encode(buffer: &mut Vec<u8>, head: &str, body: &[&str]) -> Result<()> {
     let length: usize = body.iter().map(|piece| piece.len()).sum();

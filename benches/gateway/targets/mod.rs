@@ -1,9 +1,14 @@
 //! The ways to the echo upstream that are compared.
 
-mod gateway;
+pub mod gateway;
+mod mcp_proxy;
 mod nginx;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use futures_util::future::{FutureExt, LocalBoxFuture, ok};
@@ -11,10 +16,10 @@ use futures_util::future::{FutureExt, LocalBoxFuture, ok};
 use crate::load::Route;
 
 /// The target whose calls a second are the unit of the ratios.
-pub const BASELINE: &str = "nginx";
+pub const BASELINE: &str = "mcp-proxy";
 
 /// A call of the upstream's tool by its own name.
-const PLAIN_CALL: [&str; 2] = [r#"{"name":"echo","arguments":"#, "}"];
+const PLAIN_CALL: [&str; 3] = [r#"{"name":""#, r#"","arguments":"#, "}"];
 
 pub struct Target {
     pub name: &'static str,
@@ -37,8 +42,14 @@ struct Direct;
 
 impl Server for Direct {}
 
-pub async fn start(upstream: SocketAddr) -> Result<Vec<Target>> {
-    let route = Route::new(upstream, "", PLAIN_CALL);
+/// Of the upstream's tools, these will be called.
+pub async fn start(upstream: SocketAddr, tools: &[&str]) -> Result<Vec<Target>> {
+    let route = Route::at(upstream, "/mcp", "", PLAIN_CALL);
     let direct = Target { name: "direct", route, processes: Vec::new(), server: Box::new(Direct) };
-    Ok(vec![direct, nginx::start(upstream).await?, gateway::start(upstream).await?])
+    let others = [nginx::start(upstream).await?, mcp_proxy::start(upstream).await?];
+    Ok([direct].into_iter().chain(others).chain([gateway::start(upstream, tools).await?]).collect())
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }

@@ -1,33 +1,31 @@
-//! What a tool call costs through the gateway, beside a direct call and a plain proxy.
+//! What a tool call costs through the gateway, beside a direct call, a plain proxy and another gateway.
 
 mod cases;
-#[path = "../common/mod.rs"]
-mod common;
-mod echo;
-mod load;
 mod report;
-mod targets;
-mod wire;
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use clap::{Parser, builder::PossibleValuesParser};
-
-use cases::{CASES, Case};
-use common::{gateway::scratch_folder, machine, statistics::percentile, support};
+use cases::{CASES, Case, GITHUB_TOOL};
+use clap::{Args, builder::PossibleValuesParser};
 use report::Sample;
-use targets::Target;
+
+use crate::{
+    common::{catalog::Catalog, machine, statistics::percentile},
+    echo, load,
+    targets::{self, Target},
+};
 
 const WARM_UP: Duration = Duration::from_millis(500);
 
-/// Measures tool calls through toolgate, beside a direct call and nginx as a plain proxy
-#[derive(Parser)]
-#[command(bin_name = "scripts/bench")]
-struct Options {
-    /// The cases to run, each a message size and a number of connections [default: all]
+#[derive(Args)]
+pub struct Options {
+    /// The cases to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
+    /// A catalog with GitHub's tools. Without it, the case that needs one is left out
+    #[arg(long)]
+    catalog: Option<PathBuf>,
     /// How many times each target is measured in a case
     #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
@@ -36,15 +34,23 @@ struct Options {
     duration: Duration,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let Some(Options { cases, rounds, duration }) = common::options() else { return Ok(()) };
-    let (machine, sync) = (machine::description()?, machine::sync_micros(scratch_folder()?)?);
-    println!("{machine}; a disk sync takes {sync:.0} µs. Medians of {rounds} rounds of {duration:?}.\n");
+pub async fn run(Options { cases, catalog, rounds, duration }: Options) -> Result<()> {
+    let catalog = catalog.as_deref().map(Catalog::read).transpose()?;
+    let github = catalog.as_ref().map(|catalog| {
+        let found = catalog.actions().find(|(name, _)| name.strip_prefix("github.") == Some(GITHUB_TOOL));
+        found.map(|(_, tool)| tool).with_context(|| format!("the catalog has no github.{GITHUB_TOOL}"))
+    });
+    let github = github.transpose()?;
+    let tools = Vec::from_iter(["echo"].into_iter().chain(github.map(|_| GITHUB_TOOL)));
+    let mut targets = targets::start(echo::start(github, None)?, &tools).await?;
 
-    let mut targets = targets::start(echo::start()?).await?;
+    println!("Medians of {rounds} rounds of {duration:?}.\n");
     report::print_header();
     for case in CASES.iter().filter(|case| cases.is_empty() || cases.iter().any(|name| name == case.name)) {
+        if !tools.contains(&case.load.tool) {
+            println!("| {} | not run: it needs --catalog |", case.name);
+            continue;
+        }
         let samples = compare(&mut targets, case, rounds.get(), duration).await?;
         targets.iter().for_each(|target| report::print_row(case, target.name, &samples));
     }
@@ -74,7 +80,7 @@ async fn compare(
 
 async fn measure(target: &mut Target, case: &Case, duration: Duration) -> Result<Sample> {
     let cpu_before = machine::cpu_time(&target.processes)?;
-    let load::Run { elapsed, mut latencies } = load::run(&target.route, case, duration).await?;
+    let load::Run { elapsed, mut latencies } = load::run(&target.route, case.load, duration).await?;
     let calls = latencies.len();
     let lag = target.server.settle(calls).await?;
     let cpu = machine::cpu_time(&target.processes)? - cpu_before;
@@ -85,6 +91,9 @@ async fn measure(target: &mut Target, case: &Case, duration: Duration) -> Result
         p50: percentile(&mut latencies, 50),
         p99: percentile(&mut latencies, 99),
         cpu_per_call: (!target.processes.is_empty()).then(|| cpu.as_secs_f64() * 1e6 / calls as f64),
+        megabytes: (!target.processes.is_empty())
+            .then(|| machine::resident_mb(&target.processes))
+            .transpose()?,
         lag,
     })
 }

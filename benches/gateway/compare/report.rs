@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{cases::Case, common::statistics::median, targets::BASELINE};
+use super::cases::Case;
+use crate::{common::statistics::median, targets::BASELINE};
 
 /// One round of one case at one target. Times are in microseconds.
 pub struct Sample {
@@ -12,15 +13,16 @@ pub struct Sample {
     pub p50: f64,
     pub p99: f64,
     pub cpu_per_call: Option<f64>,
+    pub megabytes: Option<f64>,
     /// How long after the last reply Activity showed every call.
     pub lag: Option<Duration>,
 }
 
 pub fn print_header() {
     println!(
-        "| Case | Target | Calls/s | Range | × {BASELINE} | p50 µs | p99 µs | CPU µs a call | Activity lag ms | Calls checked |"
+        "| Case | Target | Calls/s | Range | × {BASELINE} | p50 µs | p99 µs | CPU µs a call | MB | Activity lag ms | Calls checked |"
     );
-    println!("|---|---|{}", "--:|".repeat(8));
+    println!("|---|---|{}", "--:|".repeat(9));
 }
 
 pub fn print_row(case: &Case, target: &str, samples: &[Sample]) {
@@ -38,6 +40,7 @@ pub fn print_row(case: &Case, target: &str, samples: &[Sample]) {
         cell(|sample| Some(sample.p50)),
         cell(|sample| Some(sample.p99)),
         cell(|sample| sample.cpu_per_call),
+        cell(|sample| sample.megabytes),
         cell(|sample| sample.lag.map(|lag| lag.as_secs_f64() * 1e3)),
         rounds(target).map(|sample| sample.calls).sum::<usize>().to_string(),
     ];

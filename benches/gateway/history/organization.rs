@@ -1,0 +1,110 @@
+//! Builds the organization through the API, and gives it a past.
+
+use anyhow::{Context, Result};
+use chrono::TimeDelta;
+use serde_json::{Value, json};
+use toolgate_events::{
+    Actor, Event,
+    activity::{CallStarted, Outcome},
+    now,
+};
+
+use super::Options;
+use crate::{
+    common::{
+        catalog::{self, Catalog, Server},
+        gateway::launch,
+        past,
+    },
+    support::{agent::Agent, api::Api, gateway::TestGateway, upstream::FixtureUpstream},
+};
+
+pub const ACTION: &str = "made-up-0.create_invoice_0";
+const PROJECTS: usize = 50;
+const SPAN: TimeDelta = TimeDelta::days(30);
+const VERBS: [&str; 5] = ["create", "list", "update", "archive", "export"];
+const NOUNS: [&str; 7] = ["invoice", "ticket", "contact", "shipment", "report", "booking", "contract"];
+
+pub struct Organization {
+    pub gateway: TestGateway,
+    /// The admin's, with [`ACTION`] selected.
+    pub agent: Agent,
+    /// The busiest of those who see only their own calls.
+    pub member: Api,
+    pub member_id: String,
+    _upstreams: Vec<FixtureUpstream>,
+}
+
+impl Organization {
+    pub async fn found(options: &Options) -> Result<Self> {
+        let mut gateway = launch().await?;
+        let servers = servers(options)?;
+        let upstreams = catalog::serve(&servers, &gateway).await?;
+        let (admin, agent) = (gateway.admin(), gateway.agent().await);
+        let mut callers = Vec::new();
+        for number in 0..options.members {
+            let project = format!("project-{}", number % PROJECTS);
+            if number < PROJECTS {
+                admin.post("/projects", json!({"name": project})).await.ok();
+            }
+            let member = admin.add_member(json!({"name": format!("member-{number}")})).await;
+            admin.put(&format!("/projects/{project}/members/{member}")).await;
+            let token = admin.issue(json!({"kind": "mcp", "member": member, "project": project})).await.id;
+            let actor: Actor = serde_json::from_value(json!({"member": member, "token": token}))?;
+            callers.push((actor, serde_json::from_value(json!(project))?));
+        }
+        let member_id = callers.first().context("there are no members")?.0.member.to_string();
+        let member = gateway.api(&admin.issue(json!({"kind": "api", "member": member_id})).await.secret);
+
+        agent.select(ACTION).await;
+        agent.execute(ACTION, json!({})).await;
+        let real = past::started_calls(&gateway).await.pop().context("the call is not in the log")?;
+        let names = servers
+            .iter()
+            .flat_map(|server| server.tools.iter().map(|tool| json!([server.name, tool["name"]])));
+        let actions: Vec<(_, _)> = serde_json::from_value(names.collect())?;
+        let (mut random, mut made, start) = (fastrand::Rng::with_seed(1), 0, now() - SPAN);
+        let next = || {
+            // A few members and actions make most of the calls.
+            let mut skewed = |count: usize| (random.f64().powi(3) * count as f64) as usize;
+            let (run, action, millis) = (made / 10, skewed(actions.len()), skewed(5000) as u64);
+            // One run of ten calls in five is correlated, and is one member's.
+            let session =
+                (run % 5 == 0).then(|| format!("run-{run}").parse().expect("it is a correlation id"));
+            let caller =
+                if session.is_some() { (run / 5) as usize % callers.len() } else { skewed(callers.len()) };
+            let ((actor, project), (server, tool)) = (callers[caller].clone(), actions[action].clone());
+            let data = CallStarted { server, tool, project, session, ..real.data.clone() };
+            let time =
+                start + TimeDelta::milliseconds(SPAN.num_milliseconds() * made / options.calls.cast_signed());
+            made += 1;
+            let outcome = if random.u8(..50) == 0 { Outcome::Error } else { Outcome::Ok };
+            (Event { id: real.id, time, actor: Some(actor), data }, outcome, millis)
+        };
+        past::append(&mut gateway, options.calls, next).await?;
+        Ok(Self { gateway, agent, member, member_id, _upstreams: upstreams })
+    }
+}
+
+fn servers(options: &Options) -> Result<Vec<Server>> {
+    let real = options.catalog.as_deref().map(Catalog::read).transpose()?.map(|catalog| catalog.servers);
+    let real = real.unwrap_or_default();
+    let missing = options.tools.saturating_sub(real.iter().map(|server| server.tools.len()).sum()).max(1);
+    let tools: Vec<Value> = (0..missing).map(made_up).collect();
+    let made_up = tools.chunks(100).enumerate().map(|(number, tools)| Server {
+        name: format!("made-up-{number}"),
+        description: String::new(),
+        tools: tools.into(),
+    });
+    Ok(made_up.chain(real).collect())
+}
+
+fn made_up(number: usize) -> Value {
+    let (verb, noun) = (VERBS[number % VERBS.len()], NOUNS[number % NOUNS.len()]);
+    let field = |name| json!({"type": "string", "description": format!("The {name} of the {noun}, as its owner wrote it")});
+    json!({
+        "name": format!("{verb}_{noun}_{number}"),
+        "description": format!("Use this to {verb} a {noun} in workspace {number}. It answers with the {noun} as it is now."),
+        "inputSchema": {"type": "object", "properties": {"title": field("title"), "note": field("note"), "id": field("id")}},
+    })
+}

@@ -1,0 +1,65 @@
+//! Full load for a long time: whether the gateway slows, grows or lets Activity fall behind.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    common::{
+        gateway::{launch, processes},
+        machine,
+        statistics::percentile,
+    },
+    echo,
+    load::{self, Load, Run},
+    support::gateway::TestGateway,
+    targets::gateway::{check_record, lag, route},
+};
+
+const WINDOWS: u32 = 10;
+
+#[derive(Args)]
+pub struct Options {
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+    duration: Duration,
+}
+
+pub async fn run(Options { duration }: Options) -> Result<()> {
+    let gateway = launch().await?;
+    let route = route(&gateway, echo::start(None, None)?, &["echo"]).await?;
+    let (processes, window, mut calls) = (processes(&gateway)?, duration / WINDOWS, 0);
+    println!(
+        "\n| Until | Calls/s | p99 ms | Worst Activity lag ms | Gateway MB | nats-server MB |\n|{}",
+        "--:|".repeat(6)
+    );
+    for number in 1..=WINDOWS {
+        let (Run { elapsed, mut latencies }, lag) =
+            tokio::try_join!(load::run(&route, Load::echo(100, 256), window), worst_lag(&gateway, window))?;
+        calls += latencies.len();
+        let rate = latencies.len() as f64 / elapsed.as_secs_f64();
+        let (p99, lag) = (percentile(&mut latencies, 99) / 1e3, lag.as_millis());
+        let (ours, nats) = (machine::resident_mb(&processes[..1])?, machine::resident_mb(&processes[1..])?);
+        println!("| {:?} | {rate:.0} | {p99:.1} | {lag} | {ours:.0} | {nats:.0} |", window * number);
+    }
+    lag(&gateway).await?;
+    check_record(&gateway, calls).await?;
+    let per_million = |path| {
+        Ok::<_, anyhow::Error>(machine::stored_mb(&gateway.data_dir().join(path))? * 1e6 / calls as f64)
+    };
+    let (log, database) = (per_million("nats")?, per_million("activity.db")?);
+    println!("\n{calls} calls. A million take {log:.0} MB in the log and {database:.0} MB in Activity.");
+    Ok(())
+}
+
+/// Asks twice a second.
+async fn worst_lag(gateway: &TestGateway, window: Duration) -> Result<Duration> {
+    const PAUSE: Duration = Duration::from_millis(500);
+    let (end, mut worst) = (Instant::now() + window, Duration::ZERO);
+    while Instant::now() + 2 * PAUSE < end {
+        sleep(PAUSE).await;
+        worst = worst.max(lag(gateway).await?);
+    }
+    Ok(worst)
+}
