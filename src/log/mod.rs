@@ -25,6 +25,7 @@ pub mod seals;
 mod store;
 #[cfg(test)]
 mod tests;
+mod trail;
 mod vault;
 mod writer;
 
@@ -181,7 +182,9 @@ impl Log {
     /// Reads sessions or activity.
     pub fn read<P: Payload>(&self, start: Start) -> Reader<P> {
         const { assert!(!matches!(P::STREAM, Stream::Control), "control events are read through `Control`") };
-        Reader::new(&self.0.store, self.0.keys.clone(), start)
+        // With a shared NATS, other gateways' events lie between ours.
+        let is_ours = P::STREAM == Stream::Activity && self.0.store.disk.is_ours();
+        Reader::new(&self.0.store, self.0.keys.clone(), start, is_ours.then(|| self.0.activity.trail()))
     }
 
     /// Stores and seals the emitted events, syncs, stops the private server and unlocks the data folder.

@@ -9,12 +9,18 @@ use super::{
     LogError,
     disk::Disk,
     keys::Keys,
-    nats::{Cursor, PATIENCE, Page, RETRY, Start, report_foreign},
+    nats::{Cursor, PATIENCE, Page, RETRY, Start, Stored, report_foreign},
     store::Store,
+    trail::Trail,
 };
 
 /// The least time between two batches at the head of a stream, so that under load they are few and large.
 const LINGER: Duration = Duration::from_millis(25);
+
+/// With this many of our own events waiting, NATS is spared sending them back.
+const BUSY: usize = 64;
+/// After this long without another, NATS is asked again, since a stranger may have added a message.
+const LULL: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub struct Batch<P> {
@@ -27,6 +33,9 @@ pub struct Batch<P> {
 
 pub struct Reader<P> {
     cursor: Cursor,
+    trail: Option<Arc<Trail>>,
+    /// Whether the last page came from the trail.
+    is_on_trail: bool,
     keys: Arc<Keys>,
     disk: Disk,
     /// Read and not yet returned, so that a cancelled or halted `next` loses nothing.
@@ -38,9 +47,11 @@ pub struct Reader<P> {
 }
 
 impl<P: Payload> Reader<P> {
-    pub(super) fn new(store: &Store, keys: Arc<Keys>, start: Start) -> Self {
+    pub(super) fn new(store: &Store, keys: Arc<Keys>, start: Start, trail: Option<Arc<Trail>>) -> Self {
         Self {
             cursor: Cursor::new(store.reads.clone(), P::STREAM.name(), start),
+            trail,
+            is_on_trail: false,
             keys,
             disk: store.disk.clone(),
             page: None,
@@ -58,20 +69,16 @@ impl<P: Payload> Reader<P> {
     /// Waits for news, through any outage, and can be cancelled. The first batch comes even if it is empty.
     /// An authentic event that cannot be read fails this call and every later one.
     pub async fn next(&mut self) -> Result<Batch<P>, LogError> {
-        let page = match &mut self.page {
+        let page = match self.page.take() {
             Some(page) => page,
-            unread => {
-                if self.not_before > Instant::now() {
-                    sleep_until(self.not_before).await;
-                }
-                unread.insert(news(&mut self.cursor, self.reported).await)
-            }
+            None => self.fetch().await,
         };
+        let page = self.page.insert(page);
         // Activity is projected into a database, whose checkpoint must not outlast the log in a power failure.
         if P::STREAM == Stream::Activity {
             self.disk.sync(P::STREAM, page.position).await?;
         }
-        let batch = decode(page, &self.keys)?;
+        let batch = decode(page, |message| self.is_on_trail || self.keys.is_authentic(message))?;
         if batch.position == page.position {
             self.page = None;
         }
@@ -80,6 +87,22 @@ impl<P: Payload> Reader<P> {
             self.not_before = Instant::now() + LINGER;
         }
         Ok(batch)
+    }
+
+    async fn fetch(&mut self) -> Page {
+        if self.not_before > Instant::now() {
+            sleep_until(self.not_before).await;
+        }
+        if let (Some(trail), Some((position, _))) = (&self.trail, self.reported) {
+            let (least, patience) = if self.is_on_trail { (1, LULL) } else { (BUSY, Duration::ZERO) };
+            if let Some(page) = trail.after(position, least, patience).await {
+                self.cursor.skip_to(page.position);
+                self.is_on_trail = true;
+                return page;
+            }
+        }
+        self.is_on_trail = false;
+        news(&mut self.cursor, self.reported).await
     }
 }
 
@@ -97,13 +120,13 @@ async fn news(cursor: &mut Cursor, reported: Option<(u64, bool)>) -> Page {
 }
 
 /// The page's events up to the first unreadable one, which stays in the page.
-fn decode<P: Payload>(page: &mut Page, keys: &Keys) -> Result<Batch<P>, LogError> {
+fn decode<P: Payload>(page: &mut Page, is_ours: impl Fn(&Stored) -> bool) -> Result<Batch<P>, LogError> {
     let events = Vec::with_capacity(page.messages.len());
     let mut batch = Batch { events, position: page.position, caught_up: page.caught_up };
     let mut foreign = Vec::new();
     for message in &page.messages {
         let sequence = message.sequence;
-        match keys.is_authentic(message).then(|| Event::decode(&message.payload)) {
+        match is_ours(message).then(|| Event::decode(&message.payload)) {
             None => foreign.push(sequence),
             Some(Ok(event)) => batch.events.push(Recorded { sequence, event }),
             Some(Err(error)) if batch.events.is_empty() => {

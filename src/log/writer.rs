@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     mem,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -25,6 +25,7 @@ use super::{
     group_commit::{GroupCommit, Waiter, answer},
     nats::{Nats, Outgoing, PATIENCE, RETRY, acknowledged},
     seals::Tap,
+    trail::Trail,
 };
 
 /// With this many events not yet stored, appends are refused.
@@ -36,6 +37,7 @@ const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Writer {
     pub tap: Tap,
+    followers: Mutex<Vec<Weak<Trail>>>,
     nats: Nats,
     queue: Mutex<VecDeque<Entry>>,
     /// Wakes the task for the first entry in the queue.
@@ -65,6 +67,7 @@ impl Writer {
         let replies = nats.client.subscribe(format!("{inbox}*")).await?;
         let writer = Arc::new(Self {
             tap: Tap::default(),
+            followers: Mutex::default(),
             nats,
             queue: Mutex::default(),
             filled: Notify::new(),
@@ -107,6 +110,13 @@ impl Writer {
         if dropped.is_power_of_two() {
             tracing::error!(dropped, "events are being dropped, because the event log cannot take them");
         }
+    }
+
+    /// What is stored from now on.
+    pub fn trail(&self) -> Arc<Trail> {
+        let trail = Arc::default();
+        self.followers.lock().push(Arc::downgrade(&trail));
+        trail
     }
 
     pub fn backlog(&self) -> usize {
@@ -226,6 +236,7 @@ impl Task {
     ) -> Option<LogError> {
         let count = batch.len();
         let (mut last, mut stored, mut again, mut failure) = (0, Vec::new(), Vec::new(), None);
+        let mut written = Vec::with_capacity(count);
         for (entry, result) in batch.drain(..).zip(results) {
             let result = match entry.message {
                 Some(_) => result.unwrap_or_else(|| ended.clone().map(|()| 0)),
@@ -235,9 +246,7 @@ impl Task {
                 Ok(sequence) => {
                     last = sequence.max(last);
                     stored.extend(entry.waiter);
-                    if let Some(message) = entry.message {
-                        self.writer.tap.note(sequence, message.payload);
-                    }
+                    written.extend(entry.message.map(|message| (sequence, message.payload)));
                 }
                 Err(error) => {
                     // Before anyone hears of the failure, so that their next append is refused at once.
@@ -251,7 +260,13 @@ impl Task {
             }
         }
         self.writer.backlog.fetch_sub(count - again.len(), Relaxed);
+        // Before any waiter hears, since a flush promises that the sealer can find the events.
+        self.writer.tap.note(&written);
         self.commit.submit(last, stored);
+        self.writer
+            .followers
+            .lock()
+            .retain(|trail| trail.upgrade().map(|trail| trail.extend(&written)).is_some());
         for entry in again.into_iter().rev() {
             self.writer.queue.lock().push_front(entry);
         }

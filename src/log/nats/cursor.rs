@@ -73,6 +73,11 @@ impl Cursor {
         Self { nats, stream, place, consumer: None }
     }
 
+    /// Reading goes on after a sequence that the caller has reached by other means.
+    pub fn skip_to(&mut self, position: u64) {
+        (self.place, self.consumer) = (Start::After(position), None);
+    }
+
     /// The next page, which is empty if nothing came for a while. After an error, call it again.
     pub async fn next(&mut self) -> Result<Page, LogError> {
         let consumer = self.consumer.take().filter(|consumer| consumer.connection == self.nats.connections());

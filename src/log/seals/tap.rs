@@ -12,10 +12,10 @@ const CAPACITY: usize = 65_536;
 pub struct Tap(Mutex<Vec<(u64, Bytes)>>);
 
 impl Tap {
-    pub fn note(&self, sequence: u64, payload: Bytes) {
+    pub fn note(&self, written: &[(u64, Bytes)]) {
         let mut stored = self.0.lock();
         if stored.len() < CAPACITY {
-            stored.push((sequence, payload));
+            stored.extend_from_slice(written);
         }
     }
 
