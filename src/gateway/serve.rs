@@ -82,7 +82,8 @@ async fn run(
             fault = gateway.log.failed() => Err(fault),
         }
     };
-    let (outcome, connections) = listener.serve_until(http::router(gateway.clone()), stop).await;
+    let listener = listener.with_max_connections(gateway.settings.limits.max_connections);
+    let (outcome, connections) = listener.serve_until(http::service(gateway.clone()), stop).await;
 
     tracing::info!("stopping once the calls in flight have finished; signal again to stop now");
     gateway.work.begin_closing();

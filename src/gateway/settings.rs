@@ -70,6 +70,9 @@ pub struct Limits {
     /// The most MCP and model requests in flight at once
     #[arg(long, env = "TOOLGATE_MAX_CALLS_IN_FLIGHT", default_value_t = 20_000, value_parser = up_to(10_000_000))]
     pub max_calls_in_flight: usize,
+    /// The most open connections; at the limit, those that keep the gateway waiting are closed
+    #[arg(long, env = "TOOLGATE_MAX_CONNECTIONS", default_value_t = crate::http::MAX_CONNECTIONS, value_parser = up_to(10_000_000))]
+    pub max_connections: usize,
     /// The most open sessions for one token; beyond it, the least recently used one ends
     #[arg(long, env = "TOOLGATE_MAX_SESSIONS_PER_TOKEN", default_value_t = 1_000, value_parser = up_to(1_000_000))]
     pub max_sessions_per_token: usize,

@@ -1,6 +1,9 @@
 //! Reads a request's body, within limits of size and time.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use axum::{
     Form,
@@ -9,7 +12,7 @@ use axum::{
     http::StatusCode,
 };
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
@@ -17,20 +20,69 @@ use super::Problem;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+/// What the large bodies that are still arriving may hold together, as a multiple of the limit on one.
+const LARGE_AT_ONCE: usize = 16;
+/// A body up to this size is never refused for want of room.
+const SMALL: usize = 128 << 10;
 
-pub async fn read(mut body: Body, limit: usize) -> Result<Bytes, Problem> {
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large(body, limit));
+static ARRIVING: AtomicUsize = AtomicUsize::new(0);
+
+/// One body's part of [`ARRIVING`].
+struct Room(usize);
+
+impl Room {
+    fn grow(&mut self, size: usize, limit: usize) -> bool {
+        let more = size.saturating_sub(SMALL + self.0);
+        self.0 += more;
+        more == 0 || ARRIVING.fetch_add(more, Relaxed) + more <= limit.saturating_mul(LARGE_AT_ONCE)
     }
-    match timeout(READ_TIMEOUT, Limited::new(&mut body, limit).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(body, limit)),
-        Ok(Err(_)) => Err(Problem::bad_request("incomplete_body", "the request's body was cut short")),
-        Err(_) => {
-            let detail = format!("the request's body did not arrive within {READ_TIMEOUT:?}");
-            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", detail))
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        if self.0 > 0 {
+            ARRIVING.fetch_sub(self.0, Relaxed);
         }
     }
+}
+
+pub async fn read(mut body: Body, limit: usize) -> Result<Bytes, Problem> {
+    let late = |_| {
+        let detail = format!("the request's body did not arrive within {READ_TIMEOUT:?}");
+        Problem::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", detail)
+    };
+    let read = timeout(READ_TIMEOUT, collect(&mut body, limit)).await.map_err(late)?;
+    if read.is_err() {
+        // Closing on a client that is still sending would reset the connection before it reads the refusal.
+        tokio::spawn(timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+    read
+}
+
+async fn collect(body: &mut Body, limit: usize) -> Result<Bytes, Problem> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if announced > limit {
+        return Err(too_large(limit));
+    }
+    let (mut whole, mut room) = (Vec::new(), Room(0));
+    while let Some(frame) = body.frame().await {
+        let cut_short = |_| Problem::bad_request("incomplete_body", "the request's body was cut short");
+        let Ok(chunk) = frame.map_err(cut_short)?.into_data() else { continue };
+        let size = whole.len() + chunk.len();
+        if size > limit {
+            return Err(too_large(limit));
+        } else if whole.is_empty() && body.is_end_stream() {
+            return Ok(chunk);
+        } else if !room.grow(size, limit) {
+            return Err(Problem::unavailable(
+                "overloaded",
+                "too many large requests are arriving; nothing was sent",
+            ));
+        }
+        whole.reserve(announced.min(SMALL).saturating_sub(whole.len()));
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
 }
 
 /// A small form, which anyone may send.
@@ -46,9 +98,7 @@ pub fn malformed(error: impl std::fmt::Display) -> Problem {
     Problem::bad_request("malformed_json", format_args!("the body is not valid JSON: {error}"))
 }
 
-fn too_large(mut body: Body, limit: usize) -> Problem {
-    // Closing on a client that is still sending would reset the connection before it reads the refusal.
-    tokio::spawn(timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
+fn too_large(limit: usize) -> Problem {
     let detail = format!("the request is larger than the limit of {limit} bytes");
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
 }

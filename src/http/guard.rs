@@ -15,10 +15,14 @@ pub async fn refuse_foreign(
     State(gateway): State<Arc<Gateway>>,
     request: Request,
 ) -> Result<Request, Problem> {
+    check(&gateway, request.headers()).map(|()| request)
+}
+
+pub fn check(gateway: &Gateway, headers: &HeaderMap) -> Result<(), Problem> {
     let settings = &gateway.settings;
     let site =
         Site { public_url: settings.public_url.as_ref(), loopback_only: settings.listen.ip().is_loopback() };
-    site.check(request.headers()).map(|()| request)
+    site.check(headers)
 }
 
 struct Site<'a> {

@@ -1,38 +1,37 @@
 //! Accepts connections, and lets them finish when told to stop.
 
-use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc};
 
 use anyhow::Context;
 use axum::{
-    Router,
+    body::Body,
+    extract::Request,
     http::{HeaderValue, header},
-    response::{IntoResponseParts, ResponseParts},
+    response::{IntoResponse, IntoResponseParts, Response, ResponseParts},
 };
 use futures_util::TryFutureExt;
-use hyper::{
-    server::conn::http1,
-    service::{Service, service_fn},
-};
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    server::graceful::GracefulShutdown,
-    service::TowerToHyperService,
-};
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    sync::Notify,
-};
-use tokio_util::sync::CancellationToken;
+use tokio::net::{TcpListener, TcpSocket};
+use tower::{Service, ServiceExt};
 
-/// How long a connection may sit idle or take over its headers. It outlasts the idle time of common clients
-/// and load balancers, so that they close first and never send a call into a closing connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+use super::{
+    Problem,
+    connections::{Connections, Turn},
+};
+
+pub const MAX_CONNECTIONS: usize = 50_000;
+const MAX_HEADER_BYTES: usize = 32 << 10;
 const BACKLOG: u32 = 8192;
+/// Kept for the log, the database and the rest of what is no call.
+const SPARE_FILES: usize = 128;
 
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    max_connections: usize,
 }
 
 /// Marks a response whose connection a shutdown cuts, since it may never end or never be read.
@@ -52,16 +51,20 @@ impl IntoResponseParts for Expendable {
 
 impl Listener {
     pub fn bind(address: SocketAddr) -> anyhow::Result<Self> {
-        allow_many_connections();
         let bind = || -> std::io::Result<Self> {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
             // Accepted connections inherit this.
             socket.set_nodelay(true)?;
             socket.bind(address)?;
-            Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)? })
+            let max_connections = room_for_connections().min(MAX_CONNECTIONS);
+            Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)?, max_connections })
         };
         bind().with_context(|| format!("cannot listen on {address}; choose another address with --listen"))
+    }
+
+    pub fn with_max_connections(self, wanted: usize) -> Self {
+        Self { max_connections: room_for_connections().min(wanted), ..self }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -71,47 +74,58 @@ impl Listener {
     /// Returns what `stop` gave, and the connections that are still open.
     pub async fn serve_until<T>(
         mut self,
-        router: Router,
+        service: impl Service<Request, Response = Response, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + 'static,
         stop: impl Future<Output = T>,
-    ) -> (T, GracefulShutdown) {
-        let connections = GracefulShutdown::new();
+    ) -> (T, Connections) {
+        let mut connections = Connections::new(self.max_connections);
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        http.header_read_timeout(None).max_header_size(MAX_HEADER_BYTES);
         let mut stop = pin!(stop);
-        let stopping = CancellationToken::new();
-        let _on_return = stopping.drop_guard_ref();
         loop {
+            let place = connections.place();
+            let next = async { (place.await, axum::serve::Listener::accept(&mut self.socket).await.0) };
             tokio::select! {
-                (stream, _) = axum::serve::Listener::accept(&mut self.socket) => {
-                    let service = TowerToHyperService::new(router.clone());
-                    let (expendable, stopping) = (Arc::new(Notify::new()), stopping.clone());
-                    let mark = expendable.clone();
-                    let service = service_fn(move |request| {
-                        let mark = mark.clone();
-                        service.call(request).inspect_ok(move |response| {
-                            if response.extensions().get::<Expendable>().is_some() {
-                                mark.notify_one();
-                            }
-                        })
+                (place, stream) = next => {
+                    let (turn, stream) = (Arc::new(Turn::new(&place)), TokioIo::new(stream));
+                    if turn.is_at_door {
+                        connections.serve(place, turn, http.serve_connection(stream, service_fn(turn_away)));
+                        continue;
+                    }
+                    let (watched, service) = (turn.clone(), service.clone());
+                    let service = service_fn(move |request: Request<Incoming>| {
+                        let answering = turn.answering();
+                        let request = request.map(|body| Body::new(turn.receiving(body)));
+                        service.clone().oneshot(request).map_ok(|response| answering.with(response))
                     });
-                    let served = connections.watch(http.serve_connection(TokioIo::new(stream), service));
-                    tokio::spawn(async move {
-                        tokio::select! {
-                            _ = served => {}
-                            () = async { expendable.notified().await; stopping.cancelled().await } => {}
-                        }
-                    });
+                    connections.serve(place, watched, http.serve_connection(stream, service));
                 }
+                () = connections.patrol() => {}
                 stopped = &mut stop => return (stopped, connections),
             }
         }
     }
 }
 
-/// An open call holds two sockets, and the usual soft limit is 1,024 or less.
-fn allow_many_connections() {
+async fn turn_away(request: Request<Incoming>) -> Result<Response, Infallible> {
+    // Closing on a client that is still sending would reset the connection before it reads the refusal.
+    let mut body = request.into_body();
+    while let Some(Ok(_)) = body.frame().await {}
+    let full = Problem::unavailable(
+        "overloaded",
+        "every connection that the gateway may have is busy; nothing was sent",
+    );
+    Ok((Expendable, full).into_response())
+}
+
+/// An open call holds two sockets, and the usual soft limit on files is 1,024 or less, so it is raised.
+fn room_for_connections() -> usize {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::debug!(%error, "the limit on open files stays as it is");
     }
+    let files = getrlimit(Resource::Nofile).current.and_then(|files| usize::try_from(files).ok());
+    (files.unwrap_or(usize::MAX).saturating_sub(SPARE_FILES) / 2).max(1)
 }

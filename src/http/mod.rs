@@ -2,6 +2,7 @@
 
 pub mod auth;
 pub mod body;
+mod connections;
 mod correlation;
 mod guard;
 mod health;
@@ -10,20 +11,46 @@ mod problem;
 pub mod sealed;
 mod throttle;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
-use axum::{Router, http::StatusCode, middleware, routing::get};
+use axum::{
+    Router,
+    extract::Request,
+    middleware,
+    response::{IntoResponse, Response},
+    routing::get,
+};
 pub use correlation::{correlation_header, correlation_id};
-pub use listener::{Expendable, Listener};
+pub use listener::{Expendable, Listener, MAX_CONNECTIONS};
 pub use problem::Problem;
 pub use throttle::Throttle;
+use tower::{Service, ServiceExt, service_fn};
 
 use crate::{api, browser, gateway::Gateway, mcp, models};
 
-pub fn router(gateway: Arc<Gateway>) -> Router {
+/// The MCP endpoints are tried first and by hand, since the router's layers are a cost on every call.
+pub fn service(
+    gateway: Arc<Gateway>,
+) -> impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone {
+    let parts = Arc::new((mcp::Endpoints::new(&gateway), router(gateway.clone()), gateway));
+    service_fn(move |request: Request| {
+        let parts = parts.clone();
+        async move {
+            let (endpoints, router, gateway) = &*parts;
+            let Some(offer) = mcp::Offer::at(request.uri().path()) else {
+                return Box::pin(router.clone().oneshot(request)).await;
+            };
+            Ok(match guard::check(gateway, request.headers()) {
+                Ok(()) => endpoints.serve(offer, request).await.into_response(),
+                Err(foreign) => foreign.into_response(),
+            })
+        }
+    })
+}
+
+fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .merge(api::router(&gateway))
-        .merge(mcp::router(&gateway))
         .merge(browser::router(&gateway))
         .merge(models::router())
         .layer(middleware::map_request_with_state(gateway.clone(), guard::refuse_foreign))
@@ -32,12 +59,6 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/metrics", get(api::metrics))
         .route("/readyz", get(health::ready))
         .fallback(async || Problem::not_found("route"))
-        .method_not_allowed_fallback(async || {
-            Problem::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "method_not_allowed",
-                "this route does not take that method",
-            )
-        })
+        .method_not_allowed_fallback(async || Problem::method_not_allowed())
         .with_state(gateway)
 }

@@ -40,6 +40,14 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, "not_found", format_args!("there is no such {what}"))
     }
 
+    pub fn method_not_allowed() -> Self {
+        Self::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "method_not_allowed",
+            "this route does not take that method",
+        )
+    }
+
     pub fn unavailable(code: &'static str, detail: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, code, detail)
     }

@@ -12,4 +12,4 @@ mod watch;
 pub use conversation::{Conversation, Offer};
 pub use direct::Subscribers;
 pub use direct::names;
-pub use endpoint::router;
+pub use endpoint::Endpoints;

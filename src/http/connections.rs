@@ -1,0 +1,212 @@
+//! The open connections. Those that keep us waiting are closed, and sooner when others need their place.
+
+use std::{
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use axum::response::Response;
+use futures_util::FutureExt;
+use hyper::body::{Body, Frame, SizeHint};
+use hyper_util::server::graceful::{GracefulConnection, GracefulShutdown};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::AbortHandle,
+    time::{Interval, MissedTickBehavior, interval},
+};
+
+use super::Expendable;
+
+const ROUND: Duration = Duration::from_millis(250);
+/// Two minutes: how long a client may take to read one answer and send the next request. It outlasts the idle
+/// time of common clients and load balancers, so that they close first and never send a call into a closing
+/// connection.
+const PATIENT_ROUNDS: u32 = 480;
+/// The same, while there is no place for a new connection.
+const CROWDED_ROUNDS: u32 = 4;
+/// How many connections beyond the limit may be open to be told so.
+const DOOR: usize = 32;
+
+pub struct Connections {
+    graceful: GracefulShutdown,
+    limit: usize,
+    seats: Arc<Semaphore>,
+    door: Arc<Semaphore>,
+    /// Every seat is taken by a connection that waits for us, so none can be freed.
+    is_saturated: bool,
+    open: Open,
+}
+
+struct Open {
+    all: Vec<(Arc<Turn>, AbortHandle)>,
+    rounds: Interval,
+}
+
+/// Whether a connection waits for us or for its client.
+pub struct Turn {
+    /// The answers under way, less the request bodies that are still to come.
+    owed: AtomicI32,
+    rounds_waited: AtomicU32,
+    is_expendable: AtomicBool,
+    pub is_at_door: bool,
+}
+
+pub struct Place {
+    is_at_door: bool,
+    _permit: OwnedSemaphorePermit,
+}
+
+/// Counts towards [`Turn::owed`] for as long as it lives.
+pub struct Counted<B> {
+    body: B,
+    _count: Count,
+}
+
+pub struct Count(Arc<Turn>, i32);
+
+impl Connections {
+    pub fn new(limit: usize) -> Self {
+        let mut rounds = interval(ROUND);
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let open = Open { all: Vec::new(), rounds };
+        let (seats, door) = (Semaphore::new(limit).into(), Semaphore::new(DOOR).into());
+        Self { graceful: GracefulShutdown::new(), limit, seats, door, is_saturated: false, open }
+    }
+
+    /// Resolves when there is a place for one more.
+    pub fn place(&self) -> impl Future<Output = Place> + use<> {
+        let (seats, door, is_saturated) = (self.seats.clone(), self.door.clone(), self.is_saturated);
+        async move {
+            tokio::select! {
+                biased;
+                Ok(_permit) = seats.acquire_owned() => Place { is_at_door: false, _permit },
+                Ok(_permit) = door.acquire_owned(), if is_saturated => Place { is_at_door: true, _permit },
+            }
+        }
+    }
+
+    pub fn serve(
+        &mut self,
+        place: Place,
+        turn: Arc<Turn>,
+        connection: impl GracefulConnection + Send + 'static,
+    ) {
+        let served = self.graceful.watch(connection).map(move |_| drop(place));
+        self.open.all.push((turn, tokio::spawn(served).abort_handle()));
+    }
+
+    /// One round. It can be cancelled.
+    pub async fn patrol(&mut self) {
+        self.open.patrol().await;
+        let mut seated = self.open.all.iter().filter(|(turn, _)| !turn.is_at_door);
+        let is_full = seated.clone().count() >= self.limit;
+        self.is_saturated = is_full && seated.all(|(turn, _)| turn.owed.load(Relaxed) > 0);
+        if is_full {
+            self.open.make_room();
+        }
+    }
+
+    /// Returns once every connection has finished its answer.
+    pub async fn shutdown(self) {
+        let Self { graceful, mut open, .. } = self;
+        let cut = async {
+            loop {
+                let expendable = open.all.iter().filter(|(turn, _)| turn.is_expendable.load(Relaxed));
+                expendable.for_each(|(_, task)| task.abort());
+                open.patrol().await;
+            }
+        };
+        tokio::select! {
+            () = graceful.shutdown() => {}
+            () = cut => {}
+        }
+    }
+}
+
+impl Open {
+    async fn patrol(&mut self) {
+        self.rounds.tick().await;
+        self.all.retain(|(turn, task)| {
+            if turn.owed.load(Relaxed) > 0 {
+                turn.rounds_waited.store(0, Relaxed);
+            } else if turn.rounds_waited.fetch_add(1, Relaxed) >= PATIENT_ROUNDS {
+                task.abort();
+            }
+            !task.is_finished()
+        });
+    }
+
+    /// Closes the eighth that has kept us waiting longest.
+    fn make_room(&mut self) {
+        let waits = self.all.iter().map(|(turn, task)| (turn.rounds_waited.load(Relaxed), task));
+        let mut slow: Vec<_> = waits.filter(|(rounds, _)| *rounds > CROWDED_ROUNDS).collect();
+        slow.sort_unstable_by_key(|(rounds, _)| *rounds);
+        slow.iter().rev().take(self.all.len().div_ceil(8)).for_each(|(_, task)| task.abort());
+    }
+}
+
+impl Turn {
+    pub fn new(place: &Place) -> Self {
+        Self {
+            owed: 0.into(),
+            rounds_waited: 0.into(),
+            is_expendable: false.into(),
+            is_at_door: place.is_at_door,
+        }
+    }
+
+    pub fn answering(self: &Arc<Self>) -> Count {
+        self.rounds_waited.store(0, Relaxed);
+        self.count(1)
+    }
+
+    pub fn receiving<B: Body>(self: &Arc<Self>, body: B) -> Counted<B> {
+        Counted { _count: self.count(if body.is_end_stream() { 0 } else { -1 }), body }
+    }
+
+    fn count(self: &Arc<Self>, amount: i32) -> Count {
+        self.owed.fetch_add(amount, Relaxed);
+        Count(self.clone(), amount)
+    }
+}
+
+impl Count {
+    /// The answer is under way until the last of this body has been taken.
+    pub fn with(self, response: Response) -> Response<Counted<axum::body::Body>> {
+        if response.extensions().get::<Expendable>().is_some() {
+            self.0.is_expendable.store(true, Relaxed);
+        }
+        response.map(|body| Counted { body, _count: self })
+    }
+}
+
+impl Drop for Count {
+    fn drop(&mut self) {
+        self.0.owed.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl<B: Body + Unpin> Body for Counted<B> {
+    type Data = B::Data;
+    type Error = B::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        Pin::new(&mut self.body).poll_frame(task)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
