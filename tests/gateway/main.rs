@@ -21,6 +21,8 @@ mod leases;
 mod log_outage;
 mod mcp;
 mod models;
+mod networks;
+mod overload;
 mod playground;
 mod privacy;
 mod rebuild;

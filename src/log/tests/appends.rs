@@ -249,3 +249,26 @@ async fn an_unexpected_layout_is_fatal() {
     assert!(log.health().is_err());
     log.close().await;
 }
+
+#[tokio::test]
+async fn a_busy_reader_misses_neither_our_events_nor_a_strangers_message() {
+    let (folder, log) = new_log().await;
+    let (stranger, mut reader) = (stranger(&folder).await, log.read::<ActivityEvent>(Start::After(0)));
+    let mut is_erased = false;
+    for round in 0..6 {
+        let mut emitted = Vec::new();
+        read_to_head(&log, &mut reader).await;
+        for part in 0..2 {
+            emitted.extend(emit(&log, 200));
+            let head = log.head(Stream::Activity).await.unwrap();
+            if round % 3 == part + 1 {
+                stranger.append(Outgoing::new("toolgate.activity.foreign".into(), vec![1])).await.unwrap();
+            } else if !std::mem::replace(&mut is_erased, true) {
+                // Only a reader that does not ask NATS can still see this one.
+                stranger.erase_message(ACTIVITY, head - 5).await.unwrap();
+            }
+        }
+        assert_eq!(read_to_head(&log, &mut reader).await, emitted, "round {round}");
+    }
+    log.close().await;
+}
