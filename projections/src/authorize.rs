@@ -8,7 +8,7 @@ use toolgate_events::{
     control::{Permission, Scope, TokenKind},
 };
 
-use crate::control::{Account, ControlView, Definition, Listing, Member, Server, Standing, Tool};
+use crate::control::{Account, ControlView, Definition, Listing, Member, Server, Standing, Token, Tool};
 
 /// A member, narrowed to one project if their token is.
 #[derive(Clone, Copy, Debug)]
@@ -81,15 +81,16 @@ impl<'a> Caller<'a> {
         kind: TokenKind,
         at: Timestamp,
     ) -> Result<Self, Denial> {
-        let token =
-            &view.tokens.get(&token).filter(|token| !token.revoked).ok_or(Denial::TokenRevoked)?.issued;
+        let Token { issued: token, revoked, .. } = &**view.tokens.get(&token).ok_or(Denial::TokenRevoked)?;
         let member = view.members.get(&token.member).ok_or(Denial::TokenRevoked)?;
-        if token.kind != kind {
+        if member.config.disabled {
+            Err(Denial::MemberDisabled)
+        } else if *revoked {
+            Err(Denial::TokenRevoked)
+        } else if token.kind != kind {
             Err(Denial::WrongTokenKind)
         } else if token.expires_at.is_some_and(|expiry| expiry <= at) {
             Err(Denial::TokenExpired)
-        } else if member.config.disabled {
-            Err(Denial::MemberDisabled)
         } else {
             Ok(Self { member, project: token.project.as_ref() })
         }

@@ -128,7 +128,7 @@ impl Mode {
         Ok(self)
     }
 
-    /// For a command that changes no server's settings.
+    /// For a command that concerns no one server.
     pub async fn try_out<T, F: Future<Output = Committed>>(
         &self,
         admin: &Viewer,
@@ -153,7 +153,8 @@ impl Mode {
         let after = run(command()).await?;
         let (old, new) =
             (fields(&rehearsal, &before, server).await?, fields(&rehearsal, &after, server).await?);
-        let would_deny = would_deny(&admin.gateway.log, (&before, &after), self.days.unwrap_or(7)).await?;
+        let days = self.days.unwrap_or(7);
+        let would_deny = would_deny(&admin.gateway.log, (&before, &after), days, server.parse().ok()).await?;
         Ok(Outcome::Rehearsed(Preview { changes: changes(&old, &new), would_deny }))
     }
 }

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::{
     Routes,
     dry_run::{Mode, Outcome, Rehearsable},
-    extract::{Admin, Body, Path, Viewer},
+    extract::{Body, Path, Viewer},
     reply::{Items, Listed, Removed, Reply, Revised, listed, removed},
 };
 use crate::{
@@ -60,7 +60,8 @@ async fn set_rule(
             Some(rule) => Some(describe(&admin, rule).await?.value.spec),
             None => None,
         };
-        let tried = mode.try_out(&admin, |command| command.set_rule(&name, spec.clone())).await?;
+        let server = spec.server.as_deref().unwrap_or_default();
+        let tried = mode.rehearse(&admin, server, |command| command.set_rule(&name, spec.clone())).await?;
         return Ok(tried.between(&json!(before), &json!(spec)));
     }
     let view = admin.command().set_rule(&name, spec).await?;
@@ -68,9 +69,18 @@ async fn set_rule(
 }
 
 /// Remove a rule
-#[utoipa::path(delete, path = "/rules/{name}", tag = "rules", responses((status = OK, body = Revised<Removed>)))]
-async fn remove_rule(Admin(admin): Admin, Path(name): Path<String>) -> Reply<Removed> {
-    removed(&*admin.command().remove_rule(&name).await?)
+#[utoipa::path(delete, path = "/rules/{name}", tag = "rules", params(Mode), responses((status = OK, body = Revised<Removed>)))]
+async fn remove_rule(
+    Rehearsable(admin, mode): Rehearsable,
+    Path(name): Path<String>,
+) -> Result<Outcome<Revised<Removed>>, Problem> {
+    if mode.dry_run {
+        let spec = describe(&admin, find(&admin.view, &name)?).await?.value.spec;
+        let server = spec.server.as_deref().unwrap_or_default();
+        let tried = mode.rehearse(&admin, server, |command| command.remove_rule(&name)).await?;
+        return Ok(tried.between(&json!(spec), &json!(null)));
+    }
+    removed(&*admin.command().remove_rule(&name).await?).map(Outcome::Done)
 }
 
 async fn describe(viewer: &Viewer, rule: &control::Rule) -> Reply<Rule> {

@@ -1,10 +1,11 @@
 //! The authorization endpoint: asks the member, and sends the browser back to the app with their answer.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use askama::Template;
 use axum::{
-    http::{HeaderMap, header::CONTENT_SECURITY_POLICY},
+    extract::State,
+    http::{HeaderMap, Uri, header::CONTENT_SECURITY_POLICY},
     response::{IntoResponse, Redirect},
 };
 use serde::{Deserialize, Serialize};
@@ -18,14 +19,16 @@ use super::{
 };
 use crate::{
     api::Query,
-    browser::{POLICY, Page, Posted, Session, render},
+    browser::{Notice, POLICY, Page, Posted, Session, render, sign_in_first},
     commands::{CommandError, apps::Consent},
+    gateway::Gateway,
     http::{
         Problem,
         sealed::{seal, unseal},
     },
 };
 
+const ISSUER: &str = "issuer_";
 const REQUEST: &str = "consent_";
 /// How long a member may take to decide.
 const LIFETIME: Duration = Duration::from_mins(15);
@@ -39,6 +42,8 @@ pub struct Asked {
     code_challenge_method: String,
     state: Option<String>,
     resource: Option<String>,
+    /// The issuer that the request came to before its member signed in, sealed.
+    begun_at: Option<String>,
 }
 
 /// A checked request. The form carries it sealed, so the member agrees to just what they were shown.
@@ -75,8 +80,23 @@ struct Question<'a> {
 }
 
 /// A faulty request is explained here. Anyone can register any address, so redirecting with it would be an open redirect.
-pub async fn ask(session: Session, headers: HeaderMap, asked: Result<Query<Asked>, Problem>) -> Page {
-    let (Query(asked), gateway) = (asked?, &session.gateway);
+pub async fn ask(
+    State(gateway): State<Arc<Gateway>>,
+    session: Result<Session, Notice>,
+    (uri, headers): (Uri, HeaderMap),
+    asked: Result<Query<Asked>, Problem>,
+) -> Page {
+    let (gateway, here) = (&gateway, metadata::issuer(&gateway, &headers));
+    let session = match (session, &asked) {
+        // Single sign-on comes back to the gateway's own name for itself, and the app knows it by another.
+        (Err(_), Ok(Query(Asked { begun_at: None, .. }))) if here != gateway.public_url => {
+            let (query, begun_at) =
+                (uri.query().unwrap_or_default(), seal(&gateway.log, ISSUER, &here, None));
+            return Err(sign_in_first(gateway, &format!("{}?{query}&begun_at={begun_at}", uri.path())));
+        }
+        (session, _) => session?,
+    };
+    let Query(asked) = asked?;
     let member = &session.view.members[&session.actor.member];
     if !member.has(Permission::McpUse) {
         return Err(CommandError::Forbidden(Permission::McpUse).into());
@@ -84,7 +104,7 @@ pub async fn ask(session: Session, headers: HeaderMap, asked: Result<Query<Asked
     if asked.response_type != "code" || asked.code_challenge_method != "S256" {
         return Err(invalid("the app must ask for a code, with the PKCE method S256").into());
     }
-    let issuer = metadata::issuer(gateway, &headers);
+    let issuer = asked.begun_at.and_then(|sealed| unseal(&gateway.log, ISSUER, &sealed)).unwrap_or(here);
     metadata::check_resource(&issuer, asked.resource.as_deref())?;
     let (client, publisher) = Client::find(gateway, &asked.client_id).await?;
     let is_registered =

@@ -84,6 +84,13 @@ impl<'a> Decision<'a> {
         self.verdict.is_ok()
     }
 
+    pub fn server(&self) -> Option<&ServerName> {
+        match self.request {
+            Request::Call(server, _) | Request::Read(server, _) => server,
+            Request::Model(_) => None,
+        }
+    }
+
     /// What was asked for: `server.tool`, a model, or else the server and what was read from it.
     pub fn action(&self) -> String {
         match self.request {

@@ -10,7 +10,7 @@ use toolgate_events::{
 use toolgate_projections::{ControlView, control::Rule};
 use utoipa::ToSchema;
 
-use crate::log::{Log, LogError};
+use crate::log::{Log, LogError, Past};
 
 /// Fields that name a vault value which an auditor may read. Other such fields show only the id.
 const READABLE: [&str; 2] = ["profile", "description"];
@@ -65,25 +65,18 @@ pub async fn history(
     before: Revision,
     limit: usize,
 ) -> Result<History, LogError> {
-    let mut past = log.control().past(|_| false);
-    let (mut entries, mut more) = (VecDeque::new(), false);
-    let (mut version, mut fields) = (Vec::new(), Fields::new());
-    while let Some(Recorded { sequence, event }) = past.next().await?.filter(|next| next.sequence < before) {
-        let (view, mut changes) = (past.view(), Vec::new());
-        if version != subject.version(view) {
-            let mut after = subject.fields(view).unwrap_or_default();
-            after.extend(subject.rules(view).flat_map(fields_of_rule));
-            changes = differences(&fields, &after);
-            (version, fields) = (subject.version(view), after);
-        }
-        let (about, kind) = (about(&event.data, view), event.data.kind());
-        if !changes.is_empty() || (subject.is_among(&about) && !ROUTINE.contains(&kind)) {
-            let (time, actor) = (event.time, event.actor);
-            entries.push_front(HistoryEntry { revision: sequence, time, actor, event: kind, about, changes });
-            more |= entries.len() > limit;
-            entries.truncate(limit);
-        }
+    // Ever longer stretches are replayed, backwards, so that a page of recent changes costs no whole replay.
+    let (mut end, mut length) = (before.min(log.control().view().revision + 1), limit as u64 + 1);
+    let mut entries: Vec<HistoryEntry> = Vec::new();
+    while end > 1 && entries.len() <= limit && !entries.last().is_some_and(|entry| subject.begins_with(entry))
+    {
+        let past = log.control().past(|view| view.revision + length < end);
+        let start = past.view().revision + 1;
+        entries.extend(stretch(past, subject, end, limit + 1 - entries.len()).await?);
+        (end, length) = (start, length * 4);
     }
+    let more = entries.len() > limit;
+    entries.truncate(limit);
     let changes = entries.iter_mut().flat_map(|entry| &mut entry.changes);
     for change in changes.filter(|change| READABLE.contains(&&*change.field)) {
         for value in [&mut change.from, &mut change.to] {
@@ -92,10 +85,47 @@ pub async fn history(
             }
         }
     }
-    Ok(History { next: entries.back().filter(|_| more).map(|entry| entry.revision), items: entries.into() })
+    Ok(History { next: entries.last().filter(|_| more).map(|entry| entry.revision), items: entries })
+}
+
+/// The last `most` entries from where `past` stands to before the revision `end`, newest first.
+async fn stretch(
+    mut past: Past,
+    subject: &Subject,
+    end: Revision,
+    most: usize,
+) -> Result<VecDeque<HistoryEntry>, LogError> {
+    let mut entries = VecDeque::new();
+    let (mut version, mut fields) = (subject.version(past.view()), subject.settings(past.view()));
+    while let Some(Recorded { sequence, event }) = past.next().await?.filter(|next| next.sequence < end) {
+        let (view, mut changes) = (past.view(), Vec::new());
+        if version != subject.version(view) {
+            let after = subject.settings(view);
+            changes = differences(&fields, &after);
+            (version, fields) = (subject.version(view), after);
+        }
+        let (about, kind) = (about(&event.data, view), event.data.kind());
+        if !changes.is_empty() || (subject.is_among(&about) && !ROUTINE.contains(&kind)) {
+            let (time, actor) = (event.time, event.actor);
+            entries.push_front(HistoryEntry { revision: sequence, time, actor, event: kind, about, changes });
+            entries.truncate(most);
+        }
+    }
+    Ok(entries)
 }
 
 impl Subject {
+    /// A member's id is never used again, unlike a name.
+    fn begins_with(&self, entry: &HistoryEntry) -> bool {
+        matches!(self, Self::Member(_)) && entry.event == "member.added"
+    }
+
+    fn settings(&self, view: &ControlView) -> Fields {
+        let mut fields = self.fields(view).unwrap_or_default();
+        fields.extend(self.rules(view).flat_map(fields_of_rule));
+        fields
+    }
+
     fn version(&self, view: &ControlView) -> Vec<Revision> {
         let own = match self {
             Self::Server(name) => view.servers.get(name).map(|server| server.revision),

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 
 use chrono::TimeDelta;
 use serde::Serialize;
-use toolgate_events::{ActivityEvent, Actor, RequestId, Stream, Timestamp, activity::Denial, now};
+use toolgate_events::{
+    ActivityEvent, Actor, RequestId, ServerName, Stream, Timestamp, activity::Denial, now,
+};
 use toolgate_projections::ControlView;
 use utoipa::ToSchema;
 
@@ -21,12 +23,16 @@ const MOST_REMEMBERED: usize = 100_000;
 #[derive(Debug, Serialize, ToSchema)]
 pub struct WouldDeny {
     pub days: u16,
+    /// The one server that the change concerns, if there is one. Only its calls are counted.
+    pub server: Option<ServerName>,
     /// The calls that passed in those days.
     pub passed: u64,
     /// Those of them that the present rules allow, and the changed rules do not.
     pub denied: u64,
     /// Those that a new condition applies to. They are not tried, since the log holds no arguments.
     pub untried: u64,
+    /// The refusals in those days that came from a rule which the change removes.
+    pub lifted: u64,
     /// The last hundred that would be denied, newest first.
     #[schema(value_type = Vec<DeniedCall>)]
     pub items: VecDeque<DeniedCall>,
@@ -47,8 +53,10 @@ pub async fn would_deny(
     log: &Log,
     (before, after): (&ControlView, &ControlView),
     days: u16,
+    server: Option<ServerName>,
 ) -> Result<WouldDeny, LogError> {
-    let mut found = WouldDeny { days, passed: 0, denied: 0, untried: 0, items: VecDeque::new() };
+    let mut found =
+        WouldDeny { days, server, passed: 0, denied: 0, untried: 0, lifted: 0, items: VecDeque::new() };
     if days == 0 {
         return Ok(found);
     }
@@ -69,6 +77,9 @@ pub async fn would_deny(
             else {
                 continue;
             };
+            if found.server.is_some() && found.server.as_ref() != decision.server() {
+                continue;
+            }
             found.passed += 1;
             let denial = match decision.under(after) {
                 Ok(()) => stopped,
@@ -85,7 +96,7 @@ pub async fn would_deny(
             }
         }
         if batch.caught_up || batch.position >= head {
-            return Ok(WouldDeny { untried: trial.untried, ..found });
+            return Ok(WouldDeny { untried: trial.untried, lifted: trial.lifted, ..found });
         }
     }
 }

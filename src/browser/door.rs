@@ -26,6 +26,10 @@ pub(super) struct Onward {
     pub next: String,
 }
 
+pub fn sign_in_first(gateway: &Gateway, next: &str) -> Notice {
+    closed(gateway, next, "Sign in first", "")
+}
+
 pub(super) fn closed(gateway: &Gateway, next: &str, title: &str, text: &str) -> Notice {
     let sso = gateway.settings.sso.oidc_issuer.as_ref().map(|_| {
         format!("{}/sso?next={}", gateway.public_url, byte_serialize(next.as_bytes()).collect::<String>())

@@ -19,6 +19,7 @@ use axum::{
     response::Response,
     routing::get,
 };
+pub use door::sign_in_first;
 pub use page::{Notice, Page, render};
 pub use passwords::Passwords;
 pub use session::{Posted, Session, same_secret};

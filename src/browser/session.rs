@@ -71,7 +71,7 @@ impl FromRequestParts<Arc<Gateway>> for Session {
         let mut secrets = Cookie::SESSION.values(gateway, &parts.headers);
         secrets.find_map(|secret| Self::of(gateway, secret, TokenKind::Browser)).ok_or_else(|| {
             let page = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
-            door::closed(gateway, page.map_or("/", |page| page.as_str()), "Sign in first", "")
+            door::sign_in_first(gateway, page.map_or("/", |page| page.as_str()))
         })
     }
 }

@@ -19,7 +19,9 @@ use toolgate_events::{
     now,
 };
 use toolgate_projections::{
-    Caller, Context, ControlView, Permit, Selection, authorize,
+    Caller, Context, ControlView, Permit, Selection,
+    activity::is_refusal_of_access,
+    authorize,
     control::{Server, strictest},
 };
 
@@ -161,7 +163,7 @@ impl Call<'_> {
         self.record_denial(request_id, view, reason, None);
     }
 
-    fn stop(&self, request_id: RequestId, view: &ControlView, stop: Stop) -> Refusal {
+    pub fn stop(&self, request_id: RequestId, view: &ControlView, stop: Stop) -> Refusal {
         if let Some(reason) = stop.reason {
             self.record_denial(request_id, view, reason, Some(&stop));
         }
@@ -170,7 +172,10 @@ impl Call<'_> {
 
     fn record_denial(&self, request_id: RequestId, view: &ControlView, reason: Denial, stop: Option<&Stop>) {
         let (server, tool) = self.action.split_once('.').unwrap_or_default();
-        let server = view.servers.get(server);
+        // Its caller is shown the names beside such a reason, so they must be names that the caller may know.
+        let is_known =
+            is_refusal_of_access(reason) || authorize(view, self.actor.token, self.action, now()).is_ok();
+        let server = view.servers.get(server).filter(|_| is_known);
         let denied = CallDenied {
             request_id,
             reason,

@@ -47,9 +47,14 @@ impl WhatIf {
                 "this condition applies to {untried}. It cannot be tried on them, since the log holds no arguments"
             ),
         };
+        let to = found["server"].as_str().map(|server| format!(" to {server}")).unwrap_or_default();
+        let lifted = match &found["lifted"] {
+            lifted if *lifted == 0 => String::new(),
+            lifted => format!(" The rule that it removes refused or held {lifted}."),
+        };
         let mut parts = vec![
             table(&reply["changes"], &["field", "kind", "from", "to"], ""),
-            format!("Of the {passed} calls that passed in the last {days} days, {verdict}."),
+            format!("Of the {passed} calls{to} that passed in the last {days} days, {verdict}.{lifted}"),
             table(&calls, &["time", "member", "action", "reason", "request_id"], ""),
         ];
         let listed = each(&calls).count();

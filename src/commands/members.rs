@@ -38,7 +38,7 @@ pub struct MemberChange {
     /// Also resets the permissions to the role's, unless they are given.
     role: Option<Role>,
     permissions: Option<BTreeSet<Permission>>,
-    /// A disabled member's tokens do not work.
+    /// Disabling revokes all of the member's tokens, for good.
     disabled: Option<bool>,
 }
 

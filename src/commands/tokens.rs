@@ -97,6 +97,9 @@ fn check(view: &ControlView, member: MemberId, new: &NewToken) -> Result<(), Com
     let invalid = |why: &str| Err(CommandError::Invalid(why.into()));
     check_line("name", &new.name)?;
     let member = members::find(view, member)?;
+    if member.config.disabled {
+        return invalid("member: they are disabled; enable them first");
+    }
     if new.expires_at.is_some_and(|expiry| expiry <= now()) {
         return invalid("expires_at: that time has passed");
     }

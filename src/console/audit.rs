@@ -1,6 +1,6 @@
 //! Audit: the history of changes, and verifying and exporting the log.
 
-use std::pin::pin;
+use std::{collections::BTreeSet, pin::pin};
 
 use askama::Template;
 use axum::{
@@ -10,7 +10,7 @@ use axum::{
 };
 use futures_util::TryStreamExt;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use toolgate_events::MemberId;
 
@@ -19,7 +19,7 @@ use crate::{
     api::{Query, Viewer, audit::export_log},
     audit::{
         export::{Period, export},
-        history::{History, HistoryEntry, Subject, history},
+        history::{FieldChange, History, HistoryEntry, Subject, history},
         verify::{Report, Verifier},
     },
     browser::{Page, Posted, Session, render},
@@ -70,6 +70,22 @@ async fn changes(session: Session, query: Fields) -> Page {
 
 fn concerned(entry: &HistoryEntry) -> Option<MemberId> {
     named(entry, "member")?.parse().ok()
+}
+
+/// A long list shows only what joined it and what left it.
+fn changed(FieldChange { from, to, .. }: &FieldChange) -> String {
+    let text = match (from, to) {
+        (Value::Array(old), Value::Array(new)) if old.len() + new.len() > 8 => {
+            let [old, new] =
+                [old, new].map(|items| BTreeSet::from_iter(items.iter().filter_map(Value::as_str)));
+            let added = new.difference(&old).map(|item| format!("+{item}"));
+            let items = Vec::from_iter(added.chain(old.difference(&new).map(|item| format!("−{item}"))));
+            format!("{} → {}: {}", show::count(old.len()), show::count(new.len()), items.join(", "))
+        }
+        (Value::Null, _) => show::plain(to),
+        _ => format!("{} → {}", show::plain(from), show::plain(to)),
+    };
+    show::cut(text, 300)
 }
 
 fn named<'a>(entry: &'a HistoryEntry, kind: &str) -> Option<&'a str> {

@@ -13,6 +13,7 @@ mod models;
 mod names;
 mod paging;
 mod playground;
+mod preview;
 mod projects;
 mod rules;
 mod server;

@@ -8,11 +8,13 @@ use toolgate_events::RuleName;
 use super::{
     Fields, Frame, Names, Paged, Routes,
     fields::{request, unknown_button},
-    go_to, show,
+    go_to,
+    preview::Draft,
+    show,
 };
 use crate::{
     browser::{Page, Posted, Session, render},
-    commands::CommandError,
+    commands::{CommandError, rules::find},
     rules::RuleSpec,
 };
 
@@ -43,7 +45,8 @@ async fn list(session: Session, query: Fields) -> Page {
 }
 
 async fn change(Posted(session, form): Posted<Fields>) -> Page {
-    Frame::of(&session, "/servers").await?;
+    let frame = Frame::of(&session, "/servers").await?;
+    let draft = |what, server| Draft { frame, form: &form, what, server, back: "/rules".into() };
     let name: RuleName = request(json!(form.text("name")))?;
     let demand = match form.text("do") {
         "approval" => json!({"second_person": form.has("second_person")}),
@@ -51,6 +54,11 @@ async fn change(Posted(session, form): Posted<Fields>) -> Page {
             json!({"calls": form.number("calls"), "seconds": form.number("seconds"), "per": form.get("per")})
         }
         "arguments" => form.pick(&["condition", "message"]),
+        "remove" if form.has("preview") => {
+            let draft =
+                draft(format!("removing the rule {name}"), find(&session.view, &name)?.set.server.clone());
+            return draft.preview(&session, session.command(), |command| command.remove_rule(&name)).await;
+        }
         "remove" => {
             session.command().remove_rule(&name).await?;
             return go_to("/rules");
@@ -63,6 +71,11 @@ async fn change(Posted(session, form): Posted<Fields>) -> Page {
     }
     let mut spec = form.pick(&["server", "tool"]);
     spec[form.text("do")] = demand;
-    session.command_at(session.view.revision).set_rule(&name, request(spec)?).await?;
+    let (spec, command): (RuleSpec, _) = (request(spec)?, session.command_at(session.view.revision));
+    if form.has("preview") {
+        let draft = draft(format!("the rule {name}"), spec.server.clone());
+        return draft.preview(&session, command, |command| command.set_rule(&name, spec)).await;
+    }
+    command.set_rule(&name, spec).await?;
     go_to("/rules")
 }

@@ -5,12 +5,12 @@ use axum::{extract::Path, routing::get};
 use serde_json::json;
 use tokio::time::Instant;
 use toolgate_events::{ProjectName, Revision, control::Scope};
-use toolgate_projections::control;
 
 use super::{
-    Fields, Frame, Names, Paged, Routes,
+    Fields, Frame, Paged, Routes,
     fields::{request, unknown_button},
     go_to,
+    preview::Draft,
     servers::{auth, open_to},
     show,
     tools::{Choice, allow_list, matching},
@@ -21,15 +21,9 @@ use crate::{
         self, Admin, Viewer,
         servers::{Server, describe, describe_once_listed, refresh_server},
     },
-    audit::what_if::{WouldDeny, would_deny},
     browser::{Page, Posted, Session, render},
-    commands::{
-        Rehearsal,
-        servers::{ServerChange, find},
-    },
+    commands::servers::{ServerChange, find},
 };
-
-const PREVIEW_DAYS: u16 = 7;
 
 pub fn routes() -> Routes {
     Routes::new().route("/servers/{name}", get(read).post(change))
@@ -48,16 +42,6 @@ struct Shown<'a> {
     projects: Vec<ProjectName>,
     /// A personal server lists nothing until somebody connects an account.
     connect: Option<String>,
-}
-
-#[derive(Template)]
-#[template(path = "preview.html")]
-struct Preview<'a> {
-    frame: Frame,
-    server: &'a control::Server,
-    form: Fields,
-    found: WouldDeny,
-    names: Names,
 }
 
 async fn read(session: Session, Path(name): Path<String>, query: Fields) -> Page {
@@ -82,7 +66,8 @@ async fn read(session: Session, Path(name): Path<String>, query: Fields) -> Page
 async fn change(Path(name): Path<String>, query: Fields, Posted(session, form): Posted<Fields>) -> Page {
     let (frame, viewer) = (Frame::of(&session, "/servers").await?, Viewer::from(&session));
     let server = find(&session.view, &name)?;
-    let back = format!("/servers/{name}{}&saved=1", query.with("page", query.text("page")));
+    let page = format!("/servers/{name}{}", query.with("page", query.text("page")));
+    let back = format!("{page}&saved=1");
     let change = match form.text("form") {
         "actions" => json!({"allow": allow_list(server, &query, &form)}),
         "access" => json!({
@@ -110,14 +95,12 @@ async fn change(Path(name): Path<String>, query: Fields, Posted(session, form): 
     // With the page's revision, no tool is pinned to a definition that came after the admin looked.
     let command = session.command_at(request(form.number("revision"))?);
     let (permitted, began) = (session.gateway.settings.permitted(), Instant::now());
-    if form.is("do", "preview") {
-        let rehearsal = Rehearsal::new(session.gateway.log.clone());
-        let before = rehearsal.view();
-        let after = command.rehearsed(&rehearsal).update_server(&name, change, permitted).await?;
-        let found = would_deny(&session.gateway.log, (&before, &after), PREVIEW_DAYS).await?;
-        let callers = found.items.iter().map(|call| call.actor.member).collect();
-        let names = Names::of(&session, callers).await?;
-        return render(Preview { frame, server, form, found, names });
+    if form.has("preview") {
+        let (what, server) = (format!("a change to {name}"), Some(server.name.clone()));
+        let draft = Draft { frame, form: &form, what, server, back: page };
+        return draft
+            .preview(&session, command, |command| command.update_server(&name, change, permitted))
+            .await;
     }
     let view = command.update_server(&name, change, permitted).await?;
     let changed = find(&view, &name)?;

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use toolgate_events::control::Permission;
 use toolgate_projections::{Caller, Reach};
 
-use super::{Frame, Routes, go_to};
+use super::{Fields, Frame, Paged, Routes, go_to, show};
 use crate::{
     accounts::{AccountStatus, connect_link},
     browser::{Notice, Page, Posted, Session, render},
@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub fn routes() -> Routes {
-    Routes::new().route("/", get(show)).route("/accounts/{server}/disconnect", post(disconnect))
+    Routes::new().route("/", get(list)).route("/accounts/{server}/disconnect", post(disconnect))
 }
 
 #[derive(Template)]
@@ -26,7 +26,8 @@ pub fn routes() -> Routes {
 struct Services<'a> {
     frame: Frame,
     endpoint: String,
-    services: Vec<Service<'a>>,
+    query: Fields,
+    services: Paged<Service<'a>>,
 }
 
 struct Service<'a> {
@@ -40,11 +41,14 @@ struct Service<'a> {
     link: Option<String>,
 }
 
-async fn show(session: Session) -> Page {
+async fn list(session: Session, query: Fields) -> Page {
     let (frame, gateway) = (Frame::of(&session, "/").await?, &session.gateway);
     let caller = Caller { member: &session.view.members[&session.actor.member], project: None };
-    let services = try_join_all(caller.reaches(&session.view).map(|reach| describe(gateway, reach))).await?;
-    render(Services { frame, endpoint: format!("{}/mcp", gateway.public_url), services })
+    let found = caller.reaches(&session.view).filter(|reach| query.finds(&[&reach.server().name]));
+    let page = Paged::of(found, &query);
+    let services =
+        page.showing(try_join_all(page.items.iter().map(|reach| describe(gateway, *reach))).await?);
+    render(Services { frame, endpoint: format!("{}/mcp", gateway.public_url), query, services })
 }
 
 async fn disconnect(Path(server): Path<String>, Posted(session, _): Posted<IgnoredAny>) -> Page {

@@ -46,6 +46,10 @@ fn plain_item(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
+pub fn cut(text: String, most: usize) -> String {
+    if text.chars().nth(most).is_some() { format!("{text:.most$}…") } else { text }
+}
+
 /// A code such as `not_sent`, with spaces.
 pub fn words(code: impl Serialize) -> String {
     plain(code).replace('_', " ")

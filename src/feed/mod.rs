@@ -46,7 +46,7 @@ const QUIET: Duration = Duration::from_secs(15);
 pub struct FeedEntry {
     /// The event's place in its stream.
     pub sequence: u64,
-    /// The event as it is logged.
+    /// The event as it is logged, less any names that `call` withholds.
     #[schema(value_type = Object)]
     pub event: Box<RawValue>,
     /// The Activity item of the event's call as it stands now, which may be later than the event.
@@ -183,7 +183,12 @@ impl Feed {
         let items: HashMap<_, _> =
             items.map_err(TimelineError::from)?.into_iter().map(|item| (item.request_id, item)).collect();
         let events = events.into_iter().zip(calls);
-        Ok(events.filter_map(|(event, call)| Some(entry(event, Some(items.get(&call?)?.clone())))).collect())
+        let events = events.filter_map(|(event, call)| {
+            let call = items.get(&call?)?;
+            let event = if visibility.conceals(call) { event.told_as(call) } else { event };
+            Some(entry(event, Some(call.clone())))
+        });
+        Ok(events.collect())
     }
 }
 

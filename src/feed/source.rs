@@ -1,8 +1,9 @@
 //! Reads any of the three streams, as JSON.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use toolgate_events::{ActivityEvent, Payload, Recorded, RequestId, SessionEvent, Stream, Timestamp};
+use toolgate_projections::activity::ActivityItem;
 
 use crate::log::{Batch, ControlReader, Log, LogError, Reader, Start};
 
@@ -45,6 +46,19 @@ impl Source {
 }
 
 impl Logged {
+    /// A refusal of access, with no more of its names and its reason than `call` shows.
+    pub fn told_as(self, call: &ActivityItem) -> Self {
+        let mut event: Value = serde_json::from_str(self.json.get()).unwrap_or_default();
+        if let Some(data) = event["data"].as_object_mut() {
+            data.retain(|field, _| match field.as_str() {
+                "server" => call.server.is_some(),
+                field => !["tool", "provider", "model"].contains(&field),
+            });
+            data.insert("reason".into(), call.reason.clone().into());
+        }
+        Self { json: crate::json::raw(&event), ..self }
+    }
+
     /// The call that the event is about, whatever its type.
     pub fn call(&self) -> Option<RequestId> {
         #[derive(Deserialize)]

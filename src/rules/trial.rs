@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use toolgate_events::{
-    ActivityEvent, ApprovalId, Event, Timestamp,
-    activity::Denial,
-    control::{ApprovalTerms, Demand},
+    ActivityEvent, Actor, ApprovalId, Event, Timestamp,
+    activity::{CallDenied, Denial},
+    control::{ApprovalTerms, Demand, TokenKind},
 };
-use toolgate_projections::{ControlView, authorize};
+use toolgate_projections::{Caller, ControlView, authorize, control::Rule};
 
 use super::rates::{Counted, Window, take_place};
 
@@ -20,12 +20,14 @@ pub struct Trial<'a> {
     decided_by_caller: HashSet<ApprovalId>,
     /// The calls that a condition applies to. It cannot be tried, since the log holds no arguments.
     pub untried: u64,
+    /// The refusals that came from a rule which is removed.
+    pub lifted: u64,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(before: &'a ControlView, after: &'a ControlView) -> Self {
         let (windows, decided_by_caller) = Default::default();
-        Self { before, after, windows, clock: Timestamp::MIN_UTC, decided_by_caller, untried: 0 }
+        Self { before, after, windows, clock: Timestamp::MIN_UTC, decided_by_caller, untried: 0, lifted: 0 }
     }
 
     /// Takes each event once, in the order of the log. Returns why the rule would have stopped its call.
@@ -35,6 +37,10 @@ impl<'a> Trial<'a> {
             ActivityEvent::CallStarted(call) => call,
             ActivityEvent::ApprovalDecided(decided) if decided.caller.member == actor.member => {
                 self.decided_by_caller.insert(decided.approval);
+                return None;
+            }
+            ActivityEvent::CallDenied(denied) => {
+                self.lifted += u64::from(self.is_lifted(actor, denied, event.time) == Some(true));
                 return None;
             }
             _ => return None,
@@ -60,5 +66,20 @@ impl<'a> Trial<'a> {
                 None
             }
         }
+    }
+
+    fn is_lifted(&self, actor: Actor, denied: &CallDenied, time: Timestamp) -> Option<bool> {
+        let is_removed =
+            |rule: &Rule| rule.revision <= denied.revision && !self.after.rules.contains_key(&rule.set.rule);
+        if let Some(name) = &denied.rule {
+            return Some(is_removed(self.before.rules.get(name)?));
+        }
+        // The Playground asks for an approval whatever the rules say.
+        Caller::holding(self.before, actor.token, TokenKind::Mcp, time).ok().and(denied.approval)?;
+        let action = format!("{}.{}", denied.server.as_ref()?, denied.tool.as_ref()?);
+        let mut asking =
+            self.before.rules_on(actor, authorize(self.before, actor.token, &action, time).ok()?);
+        asking.retain(|rule| rule.approval().is_some());
+        Some(!asking.is_empty() && asking.into_iter().all(is_removed))
     }
 }

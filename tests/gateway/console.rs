@@ -68,10 +68,59 @@ async fn a_changed_definition_is_accepted_from_its_diff_and_a_preview_changes_no
     browser.submit(&url, &[("form", "accept"), ("tool", "echo"), ("digest", &field(&page, "digest"))]).await;
     scene.succeed(&scene.agent, "fixture.echo").await;
 
+    scene.gateway.add_server("other", &scene.upstream).await;
+    scene.succeed(&scene.agent, "other.echo").await;
     let revision = field(&browser.get(&url).await, "revision");
-    let form = [("form", "actions"), ("revision", &revision), ("shown", "echo"), ("do", "preview")];
-    browser.submit(&url, &form).await.assert_page(200, "denied 1 of the 1 calls");
+    let form = [("form", "actions"), ("revision", &revision), ("shown", "echo"), ("preview", "1")];
+    browser.submit(&url, &form).await.assert_page(200, "denied 1 of the 1 calls to fixture");
     assert_eq!(scene.server().await["allow"], json!(["echo"]));
+}
+
+#[tokio::test]
+async fn a_rule_and_its_removal_are_previewed_before_they_are_applied() {
+    let scene = Scene::start().await;
+    assert_eq!([scene.echo().await, scene.echo().await], ["ok", "ok"]);
+    let (browser, url) = (Browser::signed_in(&scene.admin).await, format!("{}/rules", scene.gateway.url));
+    let preview =
+        async |form: &[(&str, &str)]| browser.submit(&url, &[form, &[("preview", "1")]].concat()).await;
+    let limit =
+        [("name", "pace"), ("do", "rate_limit"), ("calls", "1"), ("seconds", "3600"), ("per", "member")];
+    let page = preview(&limit).await;
+    page.assert_page(200, "denied 1 of the 2 calls that passed");
+    assert!(field(&page, "do") == "rate_limit" && !page.text.contains(r#"name="preview""#));
+    let condition = [("name", "no"), ("server", "fixture"), ("do", "arguments"), ("condition", "false")];
+    preview(&condition).await.assert_page(200, "applies to 2 of the 2 calls to fixture");
+    assert_eq!(scene.admin.get("/rules").await.ok()["items"], json!([]));
+
+    browser.submit(&url, &limit).await;
+    assert_eq!([scene.echo().await, scene.echo().await], ["ok", "rate_limited"]);
+    preview(&[("name", "pace"), ("do", "remove")]).await.assert_page(200, "refused or held 1 call in");
+    scene.admin.get("/rules/pace").await.ok();
+}
+
+#[tokio::test]
+async fn services_and_changes_come_a_page_at_a_time() {
+    let scene = Scene::of([Tool::new("echo")]).await;
+    for number in 100..151 {
+        scene.gateway.add_server(&format!("s{number}"), &scene.upstream).await;
+    }
+    let (browser, home) = (Browser::signed_in(&scene.admin).await, &scene.gateway.url);
+    let page = browser.get(&format!("{home}/?page=2")).await;
+    assert!(
+        page.text.contains("51 to 52 of 52") && page.text.contains("s150") && !page.text.contains("s100")
+    );
+    assert!(!browser.get(&format!("{home}/?q=s150")).await.text.contains("s149"));
+
+    let (mut query, mut revisions) = (Some(String::new()), Vec::<u64>::new());
+    while let Some(next) = query {
+        let text = browser.get(&format!("{home}/audit/history{next}")).await.text;
+        let after = |start: &str| {
+            Vec::from_iter(text.split(start).skip(1).map(|rest| rest.split('"').next().unwrap()))
+        };
+        revisions.extend(after("/audit?at=").into_iter().map(|number| number.parse::<u64>().unwrap()));
+        query = after("?before=").pop().map(|number| format!("?before={number}"));
+    }
+    assert_eq!(revisions, Vec::from_iter((1..=scene.revision().await).rev()));
 }
 
 #[tokio::test]

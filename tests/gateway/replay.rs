@@ -100,9 +100,7 @@ impl World {
                 let token = json!({"kind": "mcp", "name": "test", "member": member, "project": project});
                 let reply = admin.post("/tokens", token).await;
                 let text = |field: &str| reply.json()[field].as_str().unwrap().to_owned();
-                if reply.status == 201
-                    && admin.get(&format!("/members/{member}")).await.ok()["disabled"] == false
-                {
+                if reply.status == 201 {
                     self.agents.push((text("id"), Agent::connect(&self.gateway.url, &text("token")).await));
                 }
                 reply

@@ -3,6 +3,7 @@
 mod batch;
 mod blocks;
 mod database;
+mod discretion;
 mod error;
 mod item;
 mod page;
@@ -16,6 +17,7 @@ mod usage;
 mod visibility;
 mod write;
 
+pub use discretion::is_refusal_of_access;
 pub use error::StoreError;
 pub use item::{ActivityItem, ActivityPage, Kind, Status};
 pub use query::{ActivityQuery, Cursor, Limit};

@@ -19,7 +19,8 @@ pub async fn read(
     let limit = usize::from(query.limit.0);
     let rows = select(visibility, query).query().fetch_all(pool).await?;
     let next = if rows.len() > limit { Some(Cursor(rows[limit - 1].try_get("sequence")?)) } else { None };
-    Ok(ActivityPage { items: rows.iter().take(limit).map(item).collect::<Result<_, _>>()?, next })
+    let items = rows.iter().take(limit).map(|row| item(row).map(|call| visibility.shown(call)));
+    Ok(ActivityPage { items: items.collect::<Result<_, _>>()?, next })
 }
 
 fn select(visibility: &Visibility, query: &ActivityQuery) -> Statement {
@@ -90,6 +91,7 @@ fn narrowed(mut sql: Statement, visibility: &Visibility, query: &ActivityQuery) 
             sql.bind(condition, value);
         }
     }
+    visibility.guard_filter(&mut sql, query.server.is_some(), query.action.is_some());
     match query.kind {
         None => &mut sql,
         Some(Kind::Tool) => sql.push(" AND kind = 'tool'"),

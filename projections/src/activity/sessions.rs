@@ -10,7 +10,7 @@ use super::{ActivityQuery, Cursor, Limit, Visibility, database::Database, page, 
 const TOTALS: &str = "SELECT MIN(time_ms) AS started_ms, MAX(time_ms + COALESCE(duration_ms, 0)) AS ended_ms, \
     CAST(SUM(duration_ms) AS BIGINT) AS duration_ms, \
     COUNT(CASE WHEN kind = 'model' THEN 1 END) AS model_requests, \
-    COUNT(CASE WHEN kind <> 'model' THEN 1 END) AS tool_calls, \
+    COUNT(CASE WHEN kind <> 'model' AND COALESCE(reason, '') <> 'approval_required' THEN 1 END) AS tool_calls, \
     CAST(SUM(input_tokens) AS BIGINT) AS input_tokens, CAST(SUM(output_tokens) AS BIGINT) AS output_tokens, \
     CAST(SUM(cost) AS BIGINT) AS cost, \
     COUNT(CASE WHEN kind = 'model' AND input_tokens IS NULL AND status IN ('running', 'ok', 'unknown') \
@@ -50,7 +50,7 @@ pub struct SessionItem {
     /// The steps' durations, added up.
     pub duration_ms: u64,
     pub model_requests: u64,
-    /// Reads of resources and prompts count too.
+    /// Reads of resources and prompts count too. A request for approval does not.
     pub tool_calls: u64,
     /// Null if no step reported usage.
     pub input_tokens: Option<u64>,

@@ -209,7 +209,7 @@ impl ActivityStore {
             let sql = page::matching(page::among(calls), visibility, query);
             items.extend(page::items(&mut connection, sql).await?);
         }
-        Ok(items)
+        Ok(items.into_iter().map(|call| visibility.shown(call)).collect())
     }
 
     /// `None` if the answer would have more than [`Usage::MOST_ITEMS`].

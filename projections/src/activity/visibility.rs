@@ -12,6 +12,8 @@ pub struct Visibility {
     /// Whether the member sees MCP calls, and whether model requests.
     pub(super) tools: bool,
     pub(super) models: bool,
+    /// Whether the member is told the true reason and names of a refusal of access.
+    pub(super) knows_catalog: bool,
     /// Older rows have expired, whether or not they are pruned yet.
     pub(super) retained_since: Timestamp,
 }
@@ -43,6 +45,9 @@ impl Visibility {
             calls,
             tools,
             models,
+            knows_catalog: [Permission::ActivityAll, Permission::AuditRead, Permission::Admin]
+                .into_iter()
+                .any(|permission| member.has(permission)),
             retained_since: at.checked_sub_signed(retention).unwrap_or(Timestamp::MIN_UTC),
         }
     }

@@ -49,10 +49,7 @@ impl ControlView {
                 let before = mem::replace(&mut self.member_mut(updated.member)?.config, updated.config);
                 released.extend((before.profile != profile).then_some(before.profile));
                 if disabled {
-                    released.extend(self.revoke_tokens(|token| {
-                        token.member == updated.member
-                            && (token.kind.is_for_browsers() || token.app.is_some())
-                    })?);
+                    released.extend(self.revoke_tokens(|token| token.member == updated.member)?);
                 }
             }
             ControlEvent::MemberMapped(mapped) => released = self.map_member(mapped)?,

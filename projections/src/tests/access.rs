@@ -40,9 +40,10 @@ fn a_member_must_be_present_enabled_and_permitted() {
     let member = organization.actor.member;
     let config = json!(organization.view.members[&member].config);
     for (change, denial) in [
-        (json!({"disabled": true}), Some(Denial::MemberDisabled)),
         (json!({"role": "admin", "permissions": ["admin"]}), Some(Denial::PermissionMissing)),
         (json!({}), None),
+        (json!({"disabled": true}), Some(Denial::MemberDisabled)),
+        (json!({}), Some(Denial::TokenRevoked)),
     ] {
         organization
             .record("member.updated", json!({"member": member, "config": with(config.clone(), change)}));

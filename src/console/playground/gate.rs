@@ -52,20 +52,21 @@ impl Thread {
         if self.waiting.as_ref().is_none_or(|waiting| waiting.approval != id) {
             return Ok(());
         }
-        let (status, decided_here) =
-            match session.gateway.rules.approvals.decide(session.actor, id, granted).await {
-                Ok(approval) => (approval.status, true),
-                Err(ApprovalError::OwnCall) => return Ok(()),
-                Err(ApprovalError::Log(error)) => return Err(error.into()),
-                Err(_) => (standing(session, id).await?.map_or(Status::Expired, |found| found.status), false),
-            };
+        let approvals = &session.gateway.rules.approvals;
+        let status = match approvals.decide(session.actor, id, granted).await {
+            Ok(approval) => approval.status,
+            Err(ApprovalError::OwnCall) => return Ok(()),
+            Err(ApprovalError::Log(error)) => return Err(error.into()),
+            Err(_) => standing(session, id).await?.map_or(Status::Expired, |found| found.status),
+        };
+        let rejection = if status == Status::Rejected { approvals.take_rejection(id).await? } else { None };
         let Some(Waiting { proposal, .. }) = self.waiting.take() else { return Ok(()) };
         match status {
             Status::Approved if granted => self.attempt(session, proposal).await,
             Status::Approved | Status::Rejected => {
-                if decided_here && matches!(unspent(session, &proposal).await, Ok(None)) {
-                    // The call meets its rejection, which puts that in Activity.
-                    drop(self.call(session, &proposal).await);
+                if let Some(stop) = rejection {
+                    let call = self.call(session, &proposal, Found::InListing);
+                    call.stop(RequestId::generate(), &session.gateway.view(), stop);
                 }
                 let why = "A person rejected this action. Nothing was sent.";
                 self.close(proposal, Outcome::stopped(("", "Rejected"), why));
@@ -76,29 +77,33 @@ impl Thread {
     }
 
     async fn attempt(&mut self, session: &Session, proposal: Proposal) {
-        let reply = self.call(session, &proposal).await;
+        let reply = self.run(session, &proposal).await;
         match reply.as_ref().err().and_then(Refusal::awaited) {
             Some(approval) => self.waiting = Some(Waiting { proposal, approval }),
             None => self.close(proposal, Outcome::of(reply)),
         }
     }
 
-    async fn call(&self, session: &Session, proposal: &Proposal) -> Result<Reply, Refusal> {
+    async fn run(&self, session: &Session, proposal: &Proposal) -> Result<Reply, Refusal> {
         let Session { gateway, actor, .. } = session;
         let _seat =
             gateway.capacity.try_acquire().map_err(|_| Refusal::not_sent("the gateway is overloaded"))?;
         let context = gateway.contexts.enter(*actor, self.context).await;
-        let call = Call {
-            gateway,
-            actor: *actor,
+        let found = if self.chat.is_some() { Found::BySearch(context.as_ref()) } else { Found::InListing };
+        self.call(session, proposal, found).run(RequestId::generate(), CallOptions::default()).await
+    }
+
+    fn call<'a>(&'a self, session: &'a Session, proposal: &'a Proposal, found: Found<'a>) -> Call<'a> {
+        Call {
+            gateway: &session.gateway,
+            actor: session.actor,
             session: Some(&self.session),
             action: &proposal.action,
-            found: if self.chat.is_some() { Found::BySearch(context.as_ref()) } else { Found::InListing },
+            found,
             arguments: &proposal.arguments,
             idempotency_key: proposal.idempotency_key.as_deref(),
             approval: Some(ApprovalTerms::default()),
-        };
-        call.run(RequestId::generate(), CallOptions::default()).await
+        }
     }
 
     fn close(&mut self, proposal: Proposal, outcome: Outcome) {

@@ -7,6 +7,7 @@ use toolgate_events::{ApprovalId, Digest, activity::Denial, control::ApprovalTer
 use super::{Approval, Approvals, Status, book::Record, link};
 use crate::{
     json,
+    log::LogError,
     rules::{ATTEMPTS, Candidate, Stop, contended},
 };
 
@@ -70,6 +71,21 @@ impl Approvals {
             }
         }
         Err(contended().into())
+    }
+
+    /// Takes a rejection as its call would, so that the same call can be asked for anew. It spends no approval.
+    /// `None` if it is not rejected, or if its call has had that answer.
+    pub async fn take_rejection(&self, id: ApprovalId) -> Result<Option<Stop>, LogError> {
+        for _ in 0..ATTEMPTS {
+            let mut book = self.current().await?;
+            let is_untold =
+                |record: &&Record| record.approval.status == Status::Rejected && record.fingerprint.is_some();
+            let Some(record) = book.records.get(&id).filter(is_untold).cloned() else { return Ok(None) };
+            if book.append(Record { fingerprint: None, ..record }, None).await? {
+                return Ok(Some(rejected(id)));
+            }
+        }
+        Err(contended())
     }
 }
 

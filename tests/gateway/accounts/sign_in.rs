@@ -53,7 +53,8 @@ async fn a_session_ends_with_its_member_and_shows_their_name_as_text() {
         scene.admin.patch(&path, json!({"disabled": disabled})).await.ok();
         assert_eq!(browser.get(home).await.status, 401);
     }
-    let browser = Browser::signed_in(&member.api).await;
+    let token = scene.admin.issue(json!({"kind": "api", "member": member.id})).await;
+    let browser = Browser::signed_in(&scene.gateway.api(&token.secret)).await;
     scene.admin.delete(&path).await.ok();
     assert_eq!(browser.get(home).await.status, 401);
 }

@@ -88,3 +88,35 @@ async fn a_reader_sees_their_own_calls_or_those_of_their_projects() {
         .ok();
     assert!(auditor.api.activity("").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_members_own_refusals_do_not_tell_whether_a_name_exists() {
+    let scene = Scene::of([Tool::new("echo"), Tool::new("wipe")]).await;
+    scene.change_server(json!({"allow": ["echo"]})).await;
+    let closed = json!({"name": "closed", "url": scene.upstream.url(), "projects": [], "allow": "all"});
+    scene.admin.post("/servers", closed).await.ok();
+    let member = scene.person("member").await;
+    for guess in ["fixture.wipe", "fixture.absent", "closed.wipe", "absent.wipe"] {
+        scene.attempt(&member.agent, guess).await;
+    }
+    let malformed = member.agent.helper("execute_tool", json!({"name": "closed.wipe", "arguments": 1})).await;
+    scene.outcome(&malformed).await;
+    assert_eq!(scene.admin.activity("action=fixture.wipe").await[0]["reason"], "action_not_allowed");
+    assert!(scene.admin.get("/usage?by=action").await.text.contains("closed.wipe"));
+
+    assert_eq!(column(&member.api.activity("").await, "reason")[1..], ["unknown_action"; 4]);
+    let feed = format!("/events/activity?since=2000-01-01T00:00:00Z&until={:?}", toolgate_events::now());
+    for path in ["/activity", "/activity.csv", "/usage?by=action", "/usage?by=server", &feed] {
+        let text = member.api.get(path).await.text;
+        assert!(text.contains("denied"), "{path}: {text}");
+        for secret in ["wipe", "closed", "fixture", "not_allowed", "no_project"] {
+            assert!(!text.contains(secret), "{path}: {text}");
+        }
+    }
+    for filter in ["action=fixture.wipe", "server=closed"] {
+        assert!(member.api.activity(filter).await.is_empty(), "{filter}");
+        assert_eq!(member.api.get(&format!("/usage?{filter}")).await.ok()["items"], json!([]), "{filter}");
+    }
+    scene.attempt(&member.agent, "fixture.echo").await;
+    assert_eq!(member.api.activity("action=fixture.echo").await[0]["reason"], "not_selected");
+}

@@ -22,8 +22,12 @@ async fn the_last_admin_stays_even_when_two_admins_remove_each_other() {
         scene.admin.patch(&first, change).await.assert_problem(409, "last_admin", "last admin");
     }
 
+    let token = json!({"kind": "api", "name": "new", "member": second.id});
+    scene.admin.post("/tokens", token.clone()).await.assert_problem(400, "invalid_request", "disabled");
     scene.admin.patch(&second_path, json!({"disabled": false})).await.ok();
-    let (one, other) = tokio::join!(scene.admin.delete(&second_path), second.api.delete(&first));
+    second.api.get("/me").await.assert_problem(401, "unauthorized", "revoked");
+    let second = scene.gateway.api(&scene.admin.issue(token).await.secret);
+    let (one, other) = tokio::join!(scene.admin.delete(&second_path), second.delete(&first));
     assert_ne!(one.status == 200, other.status == 200, "{one:?} {other:?}");
 }
 

@@ -71,6 +71,7 @@ async fn a_dry_run_counts_an_approval_that_a_call_had_if_the_right_person_gave_i
         let reply = scene.set_rule("ask?dry_run=true", json!({"approval": terms})).await.ok();
         assert_eq!([&reply["would_deny"]["passed"], &reply["would_deny"]["denied"]], [2, denied]);
     }
-    assert!(!scene.gateway.run(&["rule", "remove", "ask", "--dry-run"]).await.status.success());
+    let text = scene.gateway.cli(&["rule", "remove", "ask", "--dry-run"]).await;
+    assert!(text.contains("denied 0. The rule that it removes refused or held 2."), "{text}");
     assert_eq!(scene.admin.get("/rules/ask").await.ok()["approval"]["second_person"], false);
 }

@@ -151,6 +151,19 @@ async fn rejecting_does_not_spend_another_approval_of_the_same_call() {
     scene.approve(&later.approval()).await.ok();
     earlier.decide(false).await.assert_shows("Rejected");
     assert!(sent(&scene).is_empty());
+    assert_eq!(scene.ended("").await["reason"], "approval_rejected");
+    assert_eq!(scene.admin.get(&format!("/approvals/{}", later.approval())).await.ok()["status"], "approved");
+}
+
+#[tokio::test]
+async fn a_rejected_action_can_be_asked_for_again_and_counts_once_in_its_session() {
+    let scene = Scene::start().await;
+    let (member, _) = Visitor::member(&scene).await;
+    member.review("echo", &[]).await.decide(false).await.assert_shows("Rejected");
+    member.review("echo", &[]).await.decide(true).await.assert_shows("Done");
+    assert_eq!(sent(&scene), ["{}"]);
+    let sessions = scene.admin.get("/sessions").await.ok();
+    assert_eq!([&sessions["items"][0]["tool_calls"], &sessions["items"][1]["tool_calls"]], [1, 1]);
 }
 
 #[tokio::test]

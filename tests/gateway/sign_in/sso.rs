@@ -9,7 +9,10 @@ use tokio::{
 };
 use url::Url;
 
-use super::assert_unwritten;
+use super::{
+    assert_unwritten,
+    clients::{App, CALLBACK},
+};
 use crate::support::{
     api::{HTTP, Reply},
     browser::Browser,
@@ -39,8 +42,12 @@ impl Organization {
 
     /// Goes from the sign-in form through the provider, and returns the address that it sends the browser back to.
     async fn answer(&self, browser: &Browser, next: Value) -> String {
+        self.answer_from(&format!("{}/?from=here", self.gateway.url), browser, next).await
+    }
+
+    async fn answer_from(&self, page: &str, browser: &Browser, next: Value) -> String {
         Reply::to(HTTP.post(format!("{}/next", self.issuer)).json(&next)).await.ok();
-        let form = browser.get(&format!("{}/?from=here", self.gateway.url)).await;
+        let form = browser.get(page).await;
         let mut url: Url = form.attribute(r#"id="sso" href"#).parse().unwrap();
         while url.path() != "/sso/callback" {
             url = url.join(browser.get(url.as_str()).await.header("location")).unwrap();
@@ -143,4 +150,19 @@ async fn an_answer_counts_only_in_its_own_browser_and_with_a_sound_id_token() {
     browser.get(&answer.replace("iss=", "iss=x")).await.assert_page(502, "does not name");
     assert_eq!(organization.members().await.len(), 1);
     assert_eq!(browser.get(&answer).await.status, 303);
+}
+
+#[tokio::test]
+async fn an_app_that_began_at_localhost_is_answered_under_that_name() {
+    let (organization, browser) = (Organization::start("RS256").await, Browser::default());
+    let home = &organization.gateway.url;
+    let known_as = home.replace("127.0.0.1", "localhost");
+    let page = App::register(&known_as, CALLBACK).await.page(&[("resource", &format!("{known_as}/mcp"))]);
+    let person = json!({"person": {"sub": "member-1", "groups": ["builders"]}});
+    let answer = organization.answer_from(&page, &browser, person).await;
+    let consent = format!("{home}{}", browser.get(&answer).await.header("location"));
+    let request = browser.get(&consent).await.attribute(r#"name="request" value"#);
+    let allowed = browser.submit(&consent, &[("request", &request), ("answer", "allow")]).await;
+    let back: Url = allowed.header("location").parse().unwrap();
+    assert!(back.query_pairs().any(|(name, value)| name == "iss" && value == known_as), "{back}");
 }

@@ -13,6 +13,7 @@ use super::{
 use crate::activity::{
     ActivityQuery, Kind, Visibility,
     database::Database,
+    discretion::tallied_kind,
     page,
     sql::{Statement, bound_ms},
     visibility::Calls,
@@ -51,7 +52,7 @@ pub async fn read(
         let (member, mut tally) =
             (call.member.map(|id| id.to_string()).unwrap_or_default(), Tally::default());
         let project = call.project.as_deref().unwrap_or_default();
-        if let Some(key) = totals.key(call.kind as u8, (&member, target(&call)), project) {
+        if let Some(key) = totals.key(tallied_kind(&call), (&member, target(&call)), project) {
             tally.count(&call, 1);
             totals.add(call.time.timestamp_millis(), key, &tally);
         }
@@ -153,6 +154,7 @@ impl Totals<'_> {
     /// The key of the item that such calls count towards, unless a filter leaves them out.
     fn key<'k>(&self, kind: u8, (member, target): (&'k str, &'k str), project: &'k str) -> Option<&'k str> {
         let query = self.query;
+        let (kind, target) = self.visibility.read_tally(kind, target);
         let (model, target) = if kind == Kind::Model as u8 { (target, "") } else { ("", target) };
         let (server, action) = target.split_once('.').map_or((target, ""), |(server, _)| (server, target));
         let filters = [

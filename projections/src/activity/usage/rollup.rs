@@ -14,7 +14,9 @@ use super::{
     tally::Tally,
 };
 use crate::activity::{
-    ActivityItem, page,
+    ActivityItem,
+    discretion::tallied_kind,
+    page,
     sql::{ROWS_PER_STATEMENT, Statement, bigint},
 };
 
@@ -82,7 +84,7 @@ async fn count(connection: &mut AnyConnection, calls: &[ActivityItem], times: i6
     let mut groups = HashMap::new();
     for call in calls {
         let hour = floor(call.time.timestamp_millis(), HOUR_MS);
-        let key = (call.kind as u8, call.member, &call.project, &call.server, target(call), hour);
+        let key = (tallied_kind(call), call.member, &call.project, &call.server, target(call), hour);
         let (earliest, tally) = groups.entry(key).or_insert_with(|| (call, Tally::default()));
         *earliest = min_by_key(*earliest, call, |call| call.revision);
         tally.count(call, times);
@@ -99,7 +101,7 @@ async fn count(connection: &mut AnyConnection, calls: &[ActivityItem], times: i6
                 let change = (changes.entry(Place { slice, span_ms, start_ms, project }))
                     .or_insert(Change { revision, tallies: BTreeMap::new() });
                 change.revision = change.revision.min(revision);
-                change.tallies.entry((call.kind as u8, key)).or_default().merge(tally);
+                change.tallies.entry((tallied_kind(call), key)).or_default().merge(tally);
             }
         }
     }
