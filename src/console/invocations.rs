@@ -41,3 +41,11 @@ async fn list(session: Session, query: Fields) -> Page {
     let servers = session.view.servers.keys().map(ToString::to_string).collect();
     render(History { frame, invocations: Paged::of(items, &query), query, servers, trouble })
 }
+
+fn tone(invocation: &Invocation) -> &'static str {
+    match show::plain(invocation.status).as_str() {
+        "ok" => "good",
+        "running" => "info",
+        _ => "bad",
+    }
+}

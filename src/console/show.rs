@@ -19,7 +19,9 @@ pub fn count(number: impl ToString) -> String {
 pub fn duration(milliseconds: &u64) -> String {
     match milliseconds {
         0..1000 => format!("{milliseconds} ms"),
-        _ => format!("{:.1} s", *milliseconds as f64 / 1000.0),
+        1000..60_000 => format!("{:.1} s", *milliseconds as f64 / 1000.0),
+        60_000..3_600_000 => format!("{} min {} s", milliseconds / 60_000, milliseconds / 1000 % 60),
+        _ => format!("{} h {} min", count(milliseconds / 3_600_000), milliseconds / 60_000 % 60),
     }
 }
 
