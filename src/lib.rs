@@ -17,6 +17,8 @@ pub mod discovery;
 mod export;
 mod feed;
 pub mod formats;
+#[cfg(test)]
+mod fuzz;
 mod gateway;
 mod http;
 pub mod json;

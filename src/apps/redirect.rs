@@ -30,3 +30,29 @@ pub fn is_loopback(url: &Url) -> bool {
             Host::Ipv6(address) => address.is_loopback(),
         })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_address_matches_only_if_no_more_than_a_loopback_port_differs() {
+        let mut fuzz = crate::fuzz::Fuzz::new(3000);
+        while fuzz.goes_on() {
+            let registered = fuzz.pick(&[
+                "http://127.0.0.1:1/a?b",
+                "http://localhost/a",
+                "https://a.example:1/",
+                "app:/a",
+            ]);
+            let asked = fuzz.text(&[registered]);
+            if fuzz.accepted(matches(registered, &asked)) {
+                let (known, url) = (usable(registered).unwrap(), usable(&asked).unwrap());
+                let place =
+                    |url: &Url| format!("{} {:?} {} {:?}", url.scheme(), url.host(), url.path(), url.query());
+                assert_eq!(place(&known), place(&url));
+                assert!(known.port() == url.port() || known.scheme() == "http");
+            }
+        }
+    }
+}

@@ -126,4 +126,25 @@ mod tests {
         assert_eq!(of_prose("查天气API"), ["查", "天", "气", "查天", "天气", "api"]);
         assert_eq!(of_prose("Погода, メール"), ["погода", "メー", "ール"]);
     }
+
+    #[test]
+    fn fuzzed_text_gives_few_terms_and_each_word_is_found_by_itself() {
+        let mut fuzz = crate::fuzz::Fuzz::new(1000);
+        while fuzz.goes_on() {
+            let text = fuzz.text(&[
+                "ReadHTMLFile imageURLs",
+                "Lists the teamId's 查天气API",
+                "ǅİß メール ทดสอบ",
+                "a",
+            ]);
+            let terms = of_prose(&text);
+            fuzz.accepted(terms.is_empty());
+            for terms in [&terms, &of_identifier(&text)] {
+                assert!(terms.len() <= 2 * text.chars().count());
+                assert!(terms.iter().all(|term| !term.is_empty() && !term.contains(char::is_whitespace)));
+            }
+            assert_eq!(Vec::from_iter(text.split(' ').flat_map(of_prose)), terms);
+            assert!(english_words(&text, 3).len() <= 3);
+        }
+    }
 }

@@ -143,4 +143,26 @@ mod tests {
         }
         assert_eq!(data_of(events[1].as_bytes()), r#" {"a": "é"}"#.as_bytes());
     }
+
+    #[test]
+    fn a_fuzzed_stream_is_cut_at_each_blank_line_and_loses_no_byte() {
+        let mut fuzz = crate::fuzz::Fuzz::new(1000);
+        while fuzz.goes_on() {
+            let (mut stream, mut payloads) = (String::new(), Vec::new());
+            for _ in 0..3 {
+                let (end, json) = (fuzz.pick(&["\n", "\r\n", "\r"]), fuzz.json(2).replace(['\r', '\n'], ""));
+                stream += &format!(": a{end}data:{json}{end}{end}");
+                payloads.push(json.into_bytes());
+            }
+            let input = fuzz.bytes(&[&stream]);
+            let (mut splitter, mut events) = (Splitter::default(), Vec::new());
+            for chunk in input.chunks(fuzz.random.usize(1..50)) {
+                splitter.buffer.extend_from_slice(chunk);
+                events.extend(std::iter::from_fn(|| splitter.next_event()));
+            }
+            assert_eq!([events.concat(), splitter.buffer.to_vec()].concat(), input);
+            let data = Vec::from_iter(events.iter().map(|event| data_of(event)));
+            assert!(fuzz.accepted(data == payloads) || input != stream.as_bytes());
+        }
+    }
 }

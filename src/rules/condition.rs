@@ -215,4 +215,42 @@ mod tests {
         let arguments = serde_json::json!({"to": ["admin@example.com"]});
         assert_eq!(judge(condition, arguments).await, Some(true));
     }
+
+    /// `holds` drops the arguments that the syntax says are not read.
+    #[tokio::test]
+    async fn a_fuzzed_condition_is_judged_as_on_all_of_the_arguments() {
+        let parts = [
+            "args.a == 1",
+            "args['b'][0] > 1",
+            "has(args.c.d)",
+            "size(args) == 3",
+            "'c' in args",
+            "args.b.all(args, args > 1)",
+            "args.exists(k, k == 'b')",
+            "{'k': args}.k.a < 2",
+            "args.?c.d.orValue('') == 'e'",
+            "[.args][0].c.d.matches('^e')",
+            "args['a' + ''] in [1]",
+        ];
+        let arguments = serde_json::json!({"a": 1, "b": [2, 3], "c": {"d": "e"}});
+        let mut fuzz = crate::fuzz::Fuzz::new(150);
+        while fuzz.goes_on() {
+            let sample = [fuzz.pick(&parts), fuzz.pick(&[" && ", " || !", " ? true : "]), fuzz.pick(&parts)];
+            let compiled = compile(fuzz.text(&[&sample.concat()])).await;
+            fuzz.accepted(compiled.is_ok());
+            let (Ok(expression), arguments) = (compiled, arguments.clone()) else { continue };
+            let verdicts = apart(move || {
+                let mut context = Context::with_env(ENV.clone());
+                context.add_variable_from_value("args", exactly(&arguments).unwrap());
+                let whole = if let Ok(Value::Bool(verdict)) = context.resolve(&expression) {
+                    Some(verdict)
+                } else {
+                    None
+                };
+                (holds(&expression, arguments), whole)
+            });
+            let (pruned, whole) = verdicts.await.expect("CEL panicked");
+            assert_eq!(pruned, whole);
+        }
+    }
 }

@@ -16,6 +16,7 @@ mod database;
 mod demo;
 mod event_log;
 mod first_call;
+mod fuzz;
 mod interruptions;
 mod leases;
 mod log_outage;

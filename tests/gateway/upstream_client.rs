@@ -3,6 +3,7 @@
 mod dialogue;
 mod eras;
 mod failures;
+mod fuzz;
 mod independent;
 mod listing;
 mod replies;

@@ -193,12 +193,12 @@ pub fn parameter(challenge: &str, wanted: &str) -> Option<String> {
         while let Some(character) = characters.next() {
             match character {
                 '"' if is_quoted => break,
-                ',' | ' ' if !is_quoted => break,
+                ',' | ' ' | '\t' if !is_quoted => break,
                 '\\' if is_quoted => value.extend(characters.next()),
                 other => value.push(other),
             }
         }
-        if before.trim_end().rsplit([' ', ',']).next()?.eq_ignore_ascii_case(wanted) {
+        if before.trim_end().rsplit([' ', '\t', ',']).next()?.eq_ignore_ascii_case(wanted) {
             return Some(value);
         }
         rest = characters.as_str();

@@ -182,4 +182,24 @@ mod tests {
             assert_eq!(verdict(Zone::Private, addresses), None, "{addresses}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_address_is_in_one_zone_however_ipv6_carries_it() {
+        let mut fuzz = crate::fuzz::Fuzz::new(5000);
+        while fuzz.goes_on() {
+            let first = fuzz.pick(&[0, 9, 10, 127, 169, 172, 192, 223, 224, 255]);
+            let [_, b, c, d] = fuzz.random.u32(..).to_be_bytes();
+            let address = std::net::Ipv4Addr::new(first, b, c, d);
+            let is_special = address.is_private()
+                || address.is_loopback()
+                || address.is_link_local()
+                || address.is_multicast()
+                || matches!(address.octets(), [0 | 255, ..] | [192, 0, 0, _]);
+            assert_eq!(fuzz.accepted(is_public(address.into())), !is_special, "{address}");
+            let six_to_four = format!("2002:{first:x}{b:02x}:{c:x}{d:02x}::1");
+            for carrier in [format!("::ffff:{address}"), format!("64:ff9b::{address}"), six_to_four] {
+                assert_eq!(is_public(carrier.parse().unwrap()), !is_special, "{carrier}");
+            }
+        }
+    }
 }

@@ -85,6 +85,8 @@ impl Incoming {
         let Message { id, method, params, result, error, .. } = serde_json::from_str(text)
             .map_err(|error| if error.is_data() { invalid(error) } else { malformed(error) })?;
         match (method, id) {
+            // Serde also fills a struct from an array.
+            _ if text.starts_with('[') => return Err(invalid("a message is an object")),
             (Some(method), Some(id)) if is_string_or_number(&id) => {
                 self.requests.push(Request { id, method, params })
             }
