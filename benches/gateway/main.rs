@@ -4,10 +4,12 @@
 mod common;
 mod compare;
 mod echo;
+mod features;
 mod history;
 mod load;
 mod models;
 mod open_calls;
+mod organization;
 mod soak;
 mod targets;
 mod wire;
@@ -26,9 +28,11 @@ enum Benchmark {
     /// Full load for a long time
     Soak(soak::Options),
     /// A restart and every page, after millions of calls
-    History(history::Options),
+    History(organization::Size),
     /// What the model endpoint adds to a stream's first chunk
     Models,
+    /// Every feature through every interface, at a usual size and at ten times that
+    Features,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -41,6 +45,7 @@ async fn main() -> Result<()> {
         Benchmark::OpenCalls => open_calls::run().await,
         Benchmark::Soak(options) => soak::run(options).await,
         Benchmark::History(options) => history::run(options).await,
+        Benchmark::Features => features::run().await,
         Benchmark::Models => models::run().await,
     }
 }

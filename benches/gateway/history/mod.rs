@@ -1,39 +1,21 @@
 //! A large organization after millions of calls: how fast the gateway starts, and how fast its pages answer.
 
-mod organization;
 mod pages;
 
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use clap::Args;
-use organization::Organization;
 use serde_json::json;
 
 use crate::{
     common::{gateway::processes, machine},
+    organization::{self, Organization, Size},
     support::api::{HTTP, Reply},
 };
 
-#[derive(Args)]
-pub struct Options {
-    #[arg(long, default_value = "5000000")]
-    calls: u64,
-    #[arg(long, default_value = "3000")]
-    tools: usize,
-    #[arg(long, default_value = "5000")]
-    members: usize,
-    /// Real tools to begin with; the rest are made up
-    #[arg(long)]
-    catalog: Option<PathBuf>,
-}
-
-pub async fn run(options: Options) -> Result<()> {
-    let mut organization = Organization::found(&options).await?;
-    let Options { calls, tools, members, .. } = options;
+pub async fn run(size: Size) -> Result<()> {
+    let mut organization = Organization::found(&size).await?;
+    let Size { calls, tools, members, .. } = size;
     println!("{calls} calls over 30 days, {tools} tools, {members} members.\n");
     println!(
         "| Ready ms | First call ms | Hybrid search ms | Gateway MB | nats-server MB |\n|{}",

@@ -4,8 +4,11 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::organization::{ACTION, Organization};
-use crate::{common::statistics::percentile, support::browser::Browser};
+use crate::{
+    common::statistics::percentile,
+    organization::{ACTION, Organization},
+    support::browser::Browser,
+};
 
 const REQUESTS: usize = 20;
 

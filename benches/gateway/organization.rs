@@ -1,7 +1,10 @@
-//! Builds the organization through the API, and gives it a past.
+//! Builds an organization through the API, and gives it a past.
+
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
+use clap::Args;
 use serde_json::{Value, json};
 use toolgate_events::{
     Actor, Event,
@@ -9,7 +12,6 @@ use toolgate_events::{
     now,
 };
 
-use super::Options;
 use crate::{
     common::{
         catalog::{self, Catalog, Server},
@@ -25,6 +27,19 @@ const SPAN: TimeDelta = TimeDelta::days(30);
 const VERBS: [&str; 5] = ["create", "list", "update", "archive", "export"];
 const NOUNS: [&str; 7] = ["invoice", "ticket", "contact", "shipment", "report", "booking", "contract"];
 
+#[derive(Args)]
+pub struct Size {
+    #[arg(long, default_value = "5000000")]
+    pub calls: u64,
+    #[arg(long, default_value = "3000")]
+    pub tools: usize,
+    #[arg(long, default_value = "5000")]
+    pub members: usize,
+    /// Real tools to begin with; the rest are made up
+    #[arg(long)]
+    pub catalog: Option<PathBuf>,
+}
+
 pub struct Organization {
     pub gateway: TestGateway,
     /// The admin's, with [`ACTION`] selected.
@@ -36,13 +51,13 @@ pub struct Organization {
 }
 
 impl Organization {
-    pub async fn found(options: &Options) -> Result<Self> {
+    pub async fn found(size: &Size) -> Result<Self> {
         let mut gateway = launch().await?;
         let servers = servers(options)?;
         let upstreams = catalog::serve(&servers, &gateway).await?;
         let (admin, agent) = (gateway.admin(), gateway.agent().await);
         let mut callers = Vec::new();
-        for number in 0..options.members {
+        for number in 0..size.members {
             let project = format!("project-{}", number % PROJECTS);
             if number < PROJECTS {
                 admin.post("/projects", json!({"name": project})).await.ok();
@@ -76,20 +91,20 @@ impl Organization {
             let ((actor, project), (server, tool)) = (callers[caller].clone(), actions[action].clone());
             let data = CallStarted { server, tool, project, session, ..real.data.clone() };
             let time =
-                start + TimeDelta::milliseconds(SPAN.num_milliseconds() * made / options.calls.cast_signed());
+                start + TimeDelta::milliseconds(SPAN.num_milliseconds() * made / size.calls.cast_signed());
             made += 1;
             let outcome = if random.u8(..50) == 0 { Outcome::Error } else { Outcome::Ok };
             (Event { id: real.id, time, actor: Some(actor), data }, outcome, millis)
         };
-        past::append(&mut gateway, options.calls, next).await?;
+        past::append(&mut gateway, size.calls, next).await?;
         Ok(Self { gateway, agent, member, member_id, _upstreams: upstreams })
     }
 }
 
-fn servers(options: &Options) -> Result<Vec<Server>> {
-    let real = options.catalog.as_deref().map(Catalog::read).transpose()?.map(|catalog| catalog.servers);
+fn servers(size: &Size) -> Result<Vec<Server>> {
+    let real = size.catalog.as_deref().map(Catalog::read).transpose()?.map(|catalog| catalog.servers);
     let real = real.unwrap_or_default();
-    let missing = options.tools.saturating_sub(real.iter().map(|server| server.tools.len()).sum()).max(1);
+    let missing = size.tools.saturating_sub(real.iter().map(|server| server.tools.len()).sum()).max(1);
     let tools: Vec<Value> = (0..missing).map(made_up).collect();
     let made_up = tools.chunks(100).enumerate().map(|(number, tools)| Server {
         name: format!("made-up-{number}"),
