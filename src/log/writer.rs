@@ -10,8 +10,6 @@ use std::{
     time::Duration,
 };
 
-use async_nats::Subscriber;
-use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot},
@@ -23,7 +21,7 @@ use super::{
     LogError,
     disk::Disk,
     group_commit::{GroupCommit, Waiter, answer},
-    nats::{Nats, Outgoing, PATIENCE, RETRY, acknowledged},
+    nats::{Nats, Outgoing, PATIENCE, RETRY, Receipts},
     seals::Tap,
     trail::Trail,
 };
@@ -63,8 +61,7 @@ impl Writer {
         disk: Disk,
         stream: Stream,
     ) -> anyhow::Result<(Arc<Self>, impl Future<Output = ()>)> {
-        let inbox = nats.client.new_inbox() + ".";
-        let replies = nats.client.subscribe(format!("{inbox}*")).await?;
+        let receipts = Receipts::open(&nats).await?;
         let writer = Arc::new(Self {
             tap: Tap::default(),
             followers: Mutex::default(),
@@ -77,7 +74,7 @@ impl Writer {
             stalled: AtomicBool::new(false),
         });
         let commit = GroupCommit::start(disk, stream)?;
-        Ok((writer.clone(), Task { writer, stream, commit, inbox, replies, sent: 0 }.run()))
+        Ok((writer.clone(), Task { writer, stream, commit, receipts }.run()))
     }
 
     pub fn check(&self) -> Result<(), LogError> {
@@ -180,10 +177,7 @@ struct Task {
     writer: Arc<Writer>,
     stream: Stream,
     commit: GroupCommit,
-    inbox: String,
-    replies: Subscriber,
-    /// Numbers the reply subjects, so that a late answer is not taken for another message's.
-    sent: usize,
+    receipts: Receipts,
 }
 
 impl Task {
@@ -193,34 +187,32 @@ impl Task {
         loop {
             writer.take(&mut batch).await;
             results.resize(batch.len(), None);
-            let ended = writer.nats.within(PATIENCE, self.send(&batch, &mut results)).await;
+            let ended = writer.nats.within(PATIENCE, self.send(&mut batch, &mut results)).await;
             if let Some(error) = self.settle(&mut batch, mem::take(&mut results), ended) {
                 tracing::warn!(stream = self.stream.name(), "{error}");
+                self.receipts.forget();
                 self.recover().await;
             }
         }
     }
 
     /// Publishes the batch, and notes each answer at its entry's place in `results`.
-    async fn send(&mut self, batch: &[Entry], results: &mut [Outcome]) -> Result<(), LogError> {
-        let first = self.sent;
-        self.sent += batch.len();
+    async fn send(&mut self, batch: &mut [Entry], results: &mut [Outcome]) -> Result<(), LogError> {
         let mut open = 0;
-        for (number, entry) in (first..).zip(batch) {
-            let Some(Outgoing { subject, headers, payload }) = entry.message.clone() else { continue };
-            let reply = format!("{}{number}", self.inbox);
+        for (place, entry) in batch.iter_mut().enumerate() {
+            let Some(Outgoing { subject, headers, payload }) = &mut entry.message else { continue };
+            // Only an emitted event is ever sent again.
+            let headers = if entry.waiter.is_some() { mem::take(headers) } else { headers.clone() };
+            let (client, reply) = (&self.writer.nats.client, self.receipts.subject(place));
             let sent =
-                self.writer.nats.client.publish_with_reply_and_headers(subject, reply, headers, payload);
+                client.publish_with_reply_and_headers(subject.clone(), reply, headers, payload.clone());
             sent.await.map_err(LogError::uncertain)?;
             open += 1;
         }
         while open > 0 {
-            let reply = self.replies.next().await.ok_or_else(|| LogError::uncertain("it is closed"))?;
-            let number =
-                reply.subject.strip_prefix(&self.inbox).and_then(|number| number.parse::<usize>().ok());
-            if let Some(result @ None) = number.and_then(|number| results.get_mut(number.checked_sub(first)?))
-            {
-                *result = Some(acknowledged(&reply));
+            let (place, receipt) = self.receipts.next().await?;
+            if let Some(result @ None) = results.get_mut(place) {
+                *result = Some(receipt);
                 open -= 1;
             }
         }

@@ -4,14 +4,16 @@ mod connection;
 mod cursor;
 mod jetstream;
 mod message;
+mod receipts;
 mod scan;
 mod server;
 mod settings;
 
 pub use connection::{Nats, PATIENCE, RETRY};
 pub use cursor::{Cursor, Page, Start};
-pub use jetstream::{BEHIND, acknowledged};
+pub use jetstream::BEHIND;
 pub use message::{Outgoing, Stored, report_foreign};
+pub use receipts::Receipts;
 pub use scan::Scan;
 pub use server::PrivateServer;
 pub use settings::NatsSettings;
