@@ -24,7 +24,9 @@ impl Receipts {
 
     pub fn subject(&mut self, place: usize) -> Subject {
         let Self { inbox, failures, subjects, .. } = self;
-        subjects.extend((subjects.len()..=place).map(|place| format!("{inbox}.{failures}.{place}").into()));
+        subjects.extend(
+            (subjects.len()..=place).map(|place| Subject::from(format!("{inbox}.{failures}.{place}"))),
+        );
         subjects[place].clone()
     }
 
