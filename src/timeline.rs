@@ -1,5 +1,8 @@
 //! Keeps the Activity database in step with the log, and answers from it once it is.
 
+mod abandoned;
+mod shared;
+
 use std::{path::Path, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
@@ -10,7 +13,7 @@ use tokio::{
     time::sleep,
 };
 use toolgate_events::{
-    ActivityEvent, Event, Stream,
+    ActivityEvent, Event, RequestId, Stream,
     activity::{CallFinished, Cause, Outcome},
     now,
 };
@@ -90,6 +93,10 @@ impl Timeline {
         });
         work.in_background(timeline.clone().keep_following(head_at_start, asked));
         work.in_background(timeline.clone().keep_pruning());
+        if timeline.log.fleet().is_shared() {
+            work.in_background(timeline.clone().keep_closing_for_dead_nodes());
+            work.in_background(timeline.clone().keep_closing_own());
+        }
         Ok(timeline)
     }
 
@@ -138,6 +145,9 @@ impl Timeline {
     }
 
     async fn reach(&self, sequence: u64) {
+        if self.has_other_writers() {
+            return self.reach_in_database(sequence).await;
+        }
         let reached = |state: &State| matches!(state, State::Following { position } if *position >= sequence);
         if !reached(&self.state()) {
             self.wanted.notify_one();
@@ -146,8 +156,13 @@ impl Timeline {
     }
 
     async fn keep_following(self: Arc<Self>, head_at_start: u64, mut resets: Resets) {
-        let mut unsettled = Some(head_at_start);
-        while let Err(error) = self.follow(&mut unsettled, &mut resets).await {
+        // Among several nodes, an open call may be a live one's.
+        let mut unsettled = (!self.log.fleet().is_shared()).then_some(head_at_start);
+        while let Err(error) = if self.has_other_writers() {
+            self.share_database(&mut resets).await
+        } else {
+            self.follow(&mut unsettled, &mut resets).await
+        } {
             if self.state.send_replace(State::Stalled) != State::Stalled {
                 tracing::error!("Activity is stalled, and keeps trying: {error:#}");
             }
@@ -199,11 +214,13 @@ impl Timeline {
     }
 
     async fn close_abandoned(&self, up_to: u64) -> Result<(), StoreError> {
-        for request_id in self.store.running(up_to).await? {
-            let (outcome, cause) = (Outcome::Unknown, Some(Cause::Abandoned));
-            self.log.emit(&Event::new(None, CallFinished { request_id, outcome, cause, duration_ms: None }));
-        }
+        self.store.running(up_to).await?.into_iter().for_each(|call| self.abandon(call));
         Ok(())
+    }
+
+    fn abandon(&self, request_id: RequestId) {
+        let (outcome, cause) = (Outcome::Unknown, Some(Cause::Abandoned));
+        self.log.emit(&Event::new(None, CallFinished { request_id, outcome, cause, duration_ms: None }));
     }
 
     async fn keep_pruning(self: Arc<Self>) {
@@ -218,7 +235,9 @@ impl Timeline {
         loop {
             let days = control.view().retention_days;
             let kept = chrono::Duration::days(days.into());
-            if let Err(error) = self.store.prune(now() - kept).await {
+            if (!self.has_other_writers() || self.log.fleet().is_on_duty())
+                && let Err(error) = self.store.prune(now() - kept).await
+            {
                 tracing::warn!(%error, "expired Activity rows were not removed");
             }
             let retention_changed = changes.wait_for(|_| control.view().retention_days != days);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, ApprovalId, CorrelationId, Digest, ProjectName, RequestId, Revision, RuleName, ServerName,
+    Actor, ApprovalId, CorrelationId, Digest, NodeId, ProjectName, RequestId, Revision, RuleName, ServerName,
     Timestamp, ToolName,
     models::{ModelDenied, ModelFinished, ModelStarted},
     payload::payload,
@@ -29,6 +29,9 @@ payload! {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CallStarted {
     pub request_id: RequestId,
+    /// The gateway that sends it, if several share the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeId>,
     pub server: ServerName,
     pub tool: ToolName,
     /// The definition that the arguments were checked against.
@@ -54,6 +57,9 @@ pub struct CallStarted {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReadStarted {
     pub request_id: RequestId,
+    /// The gateway that sends it, if several share the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeId>,
     pub kind: ReadKind,
     pub server: ServerName,
     /// The rules that the read was decided on.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    CorrelationId, ModelName, Money, ProjectName, ProviderName, RequestId, Revision, Timestamp,
+    CorrelationId, ModelName, Money, NodeId, ProjectName, ProviderName, RequestId, Revision, Timestamp,
     activity::{CallFinished, Denial},
 };
 
@@ -14,6 +14,9 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ModelStarted {
     pub request_id: RequestId,
+    /// The gateway that sends it, if several share the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeId>,
     pub provider: ProviderName,
     pub model: ModelName,
     /// The rules that the request was decided on.

@@ -85,6 +85,9 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
 
 /// A command is several writes, and a client that hangs up must not leave it half done.
 async fn run_to_the_end(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
+    if let Err(error) = gateway.log.fleet().check() {
+        return axum::response::IntoResponse::into_response(crate::http::Problem::from(error));
+    }
     let mut response = gateway.work.to_the_end(next.run(request)).await;
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response

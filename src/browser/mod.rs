@@ -58,7 +58,10 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
 
 /// A page's command runs to its end even if the browser goes away.
 async fn serve(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    let mut response = gateway.work.to_the_end(next.run(request)).await;
+    let mut response = match gateway.log.fleet().check() {
+        Ok(()) => gateway.work.to_the_end(next.run(request)).await,
+        Err(error) => axum::response::IntoResponse::into_response(crate::http::Problem::from(error)),
+    };
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

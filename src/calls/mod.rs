@@ -125,6 +125,7 @@ impl Errand for Call<'_> {
         };
         tracing::debug!(%request_id, action = permit.action(), "call");
         let started = CallStarted {
+            node: gateway.log.fleet().stamp(),
             request_id,
             server: permit.server().name.clone(),
             tool: permit.definition().name.clone(),

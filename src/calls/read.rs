@@ -43,6 +43,7 @@ impl Errand for Read<'_> {
         let earlier =
             options.request_state.map(|state| binding.open(state).ok_or_else(invalid)).transpose()?;
         let started = ReadStarted {
+            node: self.gateway.log.fleet().stamp(),
             request_id,
             kind: self.kind,
             server: server.name.clone(),

@@ -127,6 +127,10 @@ impl Catalog {
         let mut announcements = link.upstream.tool_changes();
         let mut retry = FIRST_RETRY;
         loop {
+            // An account's link is open only where it is in use, so it is listed there.
+            if link.holder.is_none() {
+                self.log.fleet().until_duty_is(true).await;
+            }
             let pause;
             (pause, retry) = match self.refresh_link(&link, &server, since, None).await {
                 Ok(()) => (self.refresh_interval, FIRST_RETRY),

@@ -42,20 +42,26 @@ pub async fn ensure_admin(log: &Log, data_dir: &Path, chosen: Option<SecretStrin
     }
     // Nodes that start together take turns, and all but the first find nothing left to do.
     let claims = log.claims("TOOLGATE_STARTS", "toolgate.starts.", Duration::from_hours(1)).await?;
-    while !has_admin(log) {
-        let id = Uuid::new_v4();
-        match claims.claim(CLAIM, id).await? {
-            None => {
-                if !has_admin(log) {
-                    create_admin(log, data_dir, chosen).await?;
+    let take_turn = || async {
+        while !has_admin(log) {
+            let id = Uuid::new_v4();
+            match claims.claim(CLAIM, id).await? {
+                None => {
+                    if !has_admin(log) {
+                        create_admin(log, data_dir, chosen.clone()).await?;
+                    }
+                    claims.free(CLAIM, id).await?;
                 }
-                return Ok(claims.free(CLAIM, id).await?);
+                // This node's own is from a try that failed.
+                Some(holder) if holder.node == log.node() || !log.fleet().is_live(holder.node).await? => {
+                    claims.free(CLAIM, holder.id).await?;
+                }
+                Some(_) => tokio::time::sleep(Duration::from_millis(50)).await,
             }
-            Some(holder) if !log.fleet().is_live(holder.node).await? => claims.free(CLAIM, holder.id).await?,
-            Some(_) => tokio::time::sleep(Duration::from_millis(50)).await,
         }
-    }
-    Ok(())
+        anyhow::Ok(())
+    };
+    log.patiently(take_turn).await
 }
 
 fn has_admin(log: &Log) -> bool {

@@ -17,7 +17,11 @@ pub fn identify(log: &Log, view: &ControlView, headers: &HeaderMap) -> Result<Ac
         return grant.map(|grant| grant.actor()).ok_or_else(|| unauthorized(why));
     }
     let token = view.token_by_hash(&log.token_hash(token));
-    token.map(|token| token.actor()).ok_or_else(|| unauthorized("this gateway did not issue that token"))
+    token.map(|token| token.actor()).ok_or_else(|| match log.fleet().check() {
+        Ok(()) => unauthorized("this gateway did not issue that token"),
+        // Another node may have.
+        Err(error) => error.into(),
+    })
 }
 
 /// The caller, if their token opens a door of this `kind` now.

@@ -9,7 +9,6 @@ use super::{
     Log, LogError,
     keys::Keys,
     nats::{BEHIND, Outgoing, Stored, report_foreign},
-    open::patiently,
     store::Store,
 };
 
@@ -30,14 +29,14 @@ impl Log {
     ) -> Result<Ledger, LogError> {
         let store = self.0.store.clone();
         let create = || async {
-            if store.nats.stream(stream).await?.is_none() {
+            if store.nats.is_cluster || store.nats.stream(stream).await?.is_none() {
                 let limits = json!({"max_age": kept.as_nanos() as u64, "deny_purge": true});
                 store.nats.ensure_stream(stream, prefix, limits).await?;
                 store.disk.sync_everything().await?;
             }
             anyhow::Ok(())
         };
-        let created = patiently(&store.nats, create).await;
+        let created = self.patiently(create).await;
         created.map_err(|error| error.downcast().unwrap_or_else(LogError::unavailable))?;
         Ok(Ledger { store, keys: self.0.keys.clone(), stream, prefix })
     }
@@ -82,20 +81,6 @@ impl Ledger {
             }
         }
         Ok(None)
-    }
-
-    /// The newest entry of ours under a key. On a cluster it may be old news.
-    pub async fn last<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, LogError> {
-        let Some(message) = self.store.nats.last_message(self.stream, &self.subject(key)).await? else {
-            return Ok(None);
-        };
-        let (mut after, mut last) = (0, self.open(&message)?);
-        if last.is_none() {
-            while let Some((sequence, entry)) = self.next(key, after).await? {
-                (after, last) = (sequence, Some(entry));
-            }
-        }
-        Ok(last)
     }
 
     /// Appends only if the whole stream ends at `head`, and says whether it did. Then [`Self::sync`].

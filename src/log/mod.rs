@@ -6,6 +6,7 @@ mod claims;
 mod control;
 mod control_reader;
 mod disk;
+mod doubts;
 mod error;
 mod fleet;
 mod folder;
@@ -81,6 +82,7 @@ struct Parts {
     keys: Arc<Keys>,
     control: Control,
     fleet: Fleet,
+    doubts: doubts::Doubts,
     vault: Vault,
     sessions: Arc<Writer>,
     activity: Arc<Writer>,
@@ -109,6 +111,14 @@ impl Log {
     /// This process, among the gateways on the log.
     pub fn node(&self) -> NodeId {
         self.0.fleet.node()
+    }
+
+    /// For a step of the start, which on a cluster is tried again while NATS has no leader for it.
+    pub async fn patiently<T, F: Future<Output = anyhow::Result<T>>>(
+        &self,
+        step: impl Fn() -> F,
+    ) -> anyhow::Result<T> {
+        open::patiently(&self.0.store.nats, step).await
     }
 
     pub fn vault(&self) -> &Vault {
@@ -159,6 +169,9 @@ impl Log {
 
     /// Queues the event, in order, until it is stored. After a broken connection it may be stored twice.
     pub fn emit(&self, event: &Event<ActivityEvent>) {
+        if self.0.fleet.is_shared() {
+            self.0.doubts.note(event);
+        }
         // Refusals keep coming during an outage, and must leave room for the outcomes of calls in flight.
         let limit = if matches!(
             event.data,

@@ -87,6 +87,7 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
         keys,
         control,
         fleet,
+        doubts: Default::default(),
         vault,
         sessions,
         activity,

@@ -110,6 +110,9 @@ impl Service for Conversation {
             Operation::Subscribe(uri, is_wanted) => {
                 return Box::pin(self.set_subscribed(&uri, is_wanted)).await;
             }
+            _ if let Err(error) = self.gateway.log.fleet().check() => {
+                Err(crate::calls::Refusal::not_sent(error))
+            }
             Operation::ListTools if matches!(self.offer, Offer::Helpers) => self.list_helpers(client.era),
             Operation::ListTools => Ok(Box::pin(self.list_tools(client.era)).await),
             Operation::Search(call) => Box::pin(self.search(&call)).await,

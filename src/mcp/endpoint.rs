@@ -67,6 +67,12 @@ impl Endpoints {
             Err(problem) => (None, Some(problem)),
         };
 
+        // A call is refused on its own path, which says that it was not sent.
+        if let Err(error) = gateway.log.fleet().check()
+            && !matches!(&incoming, Some(Ok(sent)) if sent.requests.iter().all(|it| it.method == "tools/call"))
+        {
+            return Err(Problem::from(error).into());
+        }
         // After the body is read, so that a slow sender cannot carry old rules past a revocation.
         let view = gateway.view();
         let conversation = Conversation { gateway, actor, offer, context: None, session };

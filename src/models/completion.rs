@@ -118,6 +118,7 @@ impl Completion {
             budgets.reserve(actor.token, budget, request_id, reservation).map(|()| reservation)
         });
         let started = ModelStarted {
+            node: gateway.log.fleet().stamp(),
             request_id,
             provider: permit.provider.name.clone(),
             model: permit.model.clone(),

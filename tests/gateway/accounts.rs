@@ -4,7 +4,7 @@ mod lifecycle;
 mod links;
 mod oidc;
 mod presets;
-mod provider;
+pub mod provider;
 mod refresh;
 mod sign_in;
 mod tokens;
@@ -51,7 +51,7 @@ impl Api {
         Reply::to(self.request(reqwest::Method::PUT, "/servers/own/account").json(&body)).await
     }
 
-    async fn connect_by_oauth(&self) {
+    pub async fn connect_by_oauth(&self) {
         Browser::signed_in(self).await.connect(&self.account("link").await).await;
     }
 }

@@ -85,3 +85,25 @@ async fn a_damaged_file_is_set_aside_and_rebuilt() {
         assert_eq!(fs::read(file.with_extension("db.damaged")).unwrap(), bytes);
     }
 }
+
+#[tokio::test]
+async fn a_fleet_shares_one_database_whose_writer_moves_when_it_dies() {
+    let (postgres, nats) = (Postgres::start(), crate::support::nats::SharedNats::start().await);
+    let flags = ["--database-url", &postgres.url()];
+    let [writer] = TestGateway::fleet(&nats.url(), &flags).await;
+    let [reader] = TestGateway::fleet(&nats.url(), &flags).await;
+    let mut scene = Scene::around(writer).await;
+    let statuses =
+        async || Vec::from_iter(reader.admin().activity("").await.iter().map(|it| it["status"].clone()));
+    assert_eq!(scene.echo().await, "ok");
+    until("the first call", async || statuses().await == ["ok"]).await;
+    reader.admin().post("/audit/replay", json!({})).await.ok();
+    assert_eq!(statuses().await, ["ok"]);
+
+    let _call = scene.begin_slow_call().await;
+    scene.gateway.signal(rustix::process::Signal::KILL);
+    scene.gateway.exited().await;
+
+    until("the open call to be closed", async || statuses().await == ["unknown", "ok"]).await;
+    until_activity_is(&reader, "following").await;
+}

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use toolgate_events::{
-    ActivityEvent, CorrelationId, ModelName, Money, ProjectName, ProviderName, Recorded, RequestId, Revision,
-    ServerName, ToolName,
+    ActivityEvent, CorrelationId, ModelName, Money, NodeId, ProjectName, ProviderName, Recorded, RequestId,
+    Revision, ServerName, ToolName,
     activity::{CallFinished, Cause, Denial},
     models::{ModelFinished, ModelUsage},
 };
@@ -171,6 +171,15 @@ fn settle<'a>(earlier: &mut Ending<'a>, later: Ending<'a>) {
 }
 
 impl Row<'_> {
+    pub fn node(&self) -> Option<NodeId> {
+        match &self.opening.event.data {
+            ActivityEvent::CallStarted(call) => call.node,
+            ActivityEvent::ReadStarted(read) => read.node,
+            ActivityEvent::ModelStarted(asked) => asked.node,
+            _ => None,
+        }
+    }
+
     pub fn item(&self) -> ActivityItem {
         let event = &self.opening.event;
         let (status, reason, duration_ms) = self.state.columns();

@@ -157,6 +157,15 @@ impl ActivityStore {
         Ok(transaction.commit().await?)
     }
 
+    /// The calls that have not finished, each with the node that sent it.
+    pub async fn senders(&self) -> Result<Vec<(RequestId, Option<toolgate_events::NodeId>)>, StoreError> {
+        let running = "SELECT request_id, node FROM activity WHERE status <> 'ok' AND status = 'running'";
+        let rows: Vec<(String, Option<i64>)> =
+            sqlx::query_as(running).fetch_all(&self.database.readers).await?;
+        let node = |number: i64| toolgate_events::NodeId(number as u32);
+        rows.iter().map(|(id, number)| Ok((page::parse(id)?, number.map(node)))).collect()
+    }
+
     /// The calls that started at or before a sequence and have not finished, oldest first.
     pub async fn running(&self, up_to_sequence: u64) -> Result<Vec<RequestId>, StoreError> {
         let ids: Vec<String> = sqlx::query_scalar(RUNNING)

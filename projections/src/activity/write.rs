@@ -73,11 +73,12 @@ fn update(endings: &[Ending<'_>]) -> Statement {
 fn insert(connection: &AnyConnection, rows: &[Row], items: &[ActivityItem]) -> Statement {
     let used_texts = TEXTS.map(|text| items.iter().any(|item| text(item).is_some()));
     let used_counts = COUNTS.map(|count| items.iter().any(|item| count(item).is_some()));
+    let used_nodes = rows.iter().any(|row| row.node().is_some());
     let mut sql = Statement::bulk(
         connection,
         "INSERT INTO activity (sequence, request_id, kind, status, time_ms, revision, member, \
          project, session, server, action, provider, model, reason, \
-         duration_ms, input_tokens, output_tokens, cost) VALUES ",
+         duration_ms, input_tokens, output_tokens, cost, node) VALUES ",
     );
     sql.list(&Vec::from_iter(rows.iter().zip(items)), |sql, (row, item)| {
         sql.bind("(", bigint(row.opening.sequence))
@@ -101,6 +102,11 @@ fn insert(connection: &AnyConnection, rows: &[Row], items: &[ActivityItem]) -> S
                 sql.push(",NULL")
             };
         }
+        if used_nodes {
+            sql.bind(",", row.node().map(|node| i64::from(node.0)))
+        } else {
+            sql.push(",NULL")
+        };
         sql.push(")");
     });
     sql.push(" ON CONFLICT (request_id) DO NOTHING");

@@ -87,7 +87,7 @@ impl Lease {
     }
 
     pub async fn enforce(&self, fleet: &Fleet, revision: Revision) -> Result<(), LogError> {
-        if self.enforced.load(Ordering::Acquire) >= revision {
+        if self.enforced.load(Ordering::Acquire) >= revision || self.is_ignored {
             return Ok(());
         }
         let deadline = Instant::now() + ANNOUNCING;

@@ -50,6 +50,11 @@ impl Fleet {
         self.0.node
     }
 
+    /// What a `started` event says of its node. Alone, there is nothing to say.
+    pub fn stamp(&self) -> Option<NodeId> {
+        self.is_shared().then_some(self.0.node)
+    }
+
     /// Whether other nodes can exist at all.
     pub fn is_shared(&self) -> bool {
         self.0.lease.is_some()

@@ -41,6 +41,7 @@ struct State {
 }
 
 impl Nats {
+    #[cfg(test)]
     pub async fn connect(urls: &SecretString) -> anyhow::Result<Self> {
         Self::connect_with(urls, &NatsSettings::default()).await
     }

@@ -11,7 +11,7 @@ use serde::{
 };
 use serde_json::{Value, json};
 
-use super::{Nats, Outgoing, PATIENCE, Stored};
+use super::{Nats, Outgoing, PATIENCE, RETRY, Stored};
 use crate::log::LogError;
 
 pub const BEHIND: &str = "a NATS server that is behind the others has answered";
@@ -86,6 +86,9 @@ impl Nats {
         if self.stream(name).await?.is_none() {
             config["subjects"] = json!([format!("{prefix}>")]);
             self.create_stream(name, config).await?;
+        } else if self.is_cluster {
+            // Another gateway may have just created it. Only its leader, once elected, answers this.
+            self.within(RETRY * 10, self.last_message(name, ">")).await?;
         }
         Ok(())
     }

@@ -64,17 +64,19 @@ impl Seals {
     }
 
     pub async fn keep_sealing(self: Arc<Self>, fleet: Fleet) {
-        let (mut sealed, mut failing) = (Instant::now(), false);
+        let (mut next, mut failing) = (Instant::now() + SEAL_INTERVAL, false);
         loop {
             sleep(DRAFT_INTERVAL).await;
             if !fleet.is_on_duty() {
                 self.stand_down().await;
+                // Whoever takes over seals at once what the last node left.
+                next = Instant::now();
                 continue;
             }
-            let due = sealed.elapsed() >= SEAL_INTERVAL;
-            let outcome = self.step(due).await;
+            let due = Instant::now() >= next;
+            let outcome = if due { self.seal().await } else { self.step(false).await };
             match &outcome {
-                Ok(_) if due => sealed = Instant::now(),
+                Ok(_) if due => next = Instant::now() + SEAL_INTERVAL,
                 Err(error) if !failing => tracing::warn!("sealing is put off: {error}"),
                 _ => {}
             }

@@ -4,7 +4,9 @@ use serde_json::json;
 use tokio::task::coop::consume_budget;
 use toolgate_events::now;
 
-use super::{Extent, PerStream, RIVALLED, Range, SEAL_SUBJECT, Seal, Sealed, Sources, draft::Draft};
+use super::{
+    Extent, PerStream, RANGE_LIMIT, RIVALLED, Range, SEAL_SUBJECT, Seal, Sealed, Sources, draft::Draft,
+};
 use crate::log::{
     LogError,
     chain::{Chain, Head, Link, SIGNATURE_HEADER},
@@ -55,6 +57,8 @@ impl Sealer {
             match sequence.saturating_sub(self.drafts[stream].position) {
                 0 => {}
                 1 => self.draft(sources, stream, sequence, Some(&event)).await?,
+                // Reading takes a new consumer, so other nodes' events wait until a range is full or due.
+                _ if last - self.drafts[stream].position < RANGE_LIMIT as u64 => break,
                 _ => return self.draft_stored(sources, stream, last).await,
             }
         }

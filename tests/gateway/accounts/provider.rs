@@ -50,6 +50,7 @@ pub struct State {
     pub extra_tools: HashMap<String, Vec<(&'static str, &'static str)>>,
     pub authorizations: Vec<Fields>,
     pub refreshes: usize,
+    pub refused_refreshes: usize,
     pub revoked: Vec<String>,
     /// The method of each MCP request, refused ones included.
     pub requests: Vec<String>,
@@ -116,6 +117,7 @@ impl State {
         }
         if form["grant_type"] == "refresh_token" {
             self.refreshes += 1;
+            self.refused_refreshes += usize::from(!self.refresh_tokens.contains_key(&form["refresh_token"]));
             return self.refresh_tokens.remove(&form["refresh_token"]);
         }
         let asked = &self.authorizations[form["code"].parse::<usize>().unwrap() - 1];

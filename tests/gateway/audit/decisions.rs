@@ -31,6 +31,7 @@ async fn calls_that_the_rules_do_not_bear_out_are_named() {
         approval: None,
     };
     let read = ReadStarted {
+        node: None,
         request_id: call.request_id,
         kind: ReadKind::Prompt,
         server: call.server.clone(),

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::gateway::TestGateway;
+use super::{gateway::TestGateway, wait::DEADLINE};
 
 pub const ADMIN_TOKEN: &str = "the-admin-token-of-a-fleet-under-test";
 
@@ -20,7 +20,9 @@ impl TestGateway {
     /// Nodes that start all at once, on the URL of a `SharedNats` or a `Cluster`.
     pub async fn fleet<const N: usize>(nats_url: &str, flags: &[&str]) -> [Self; N] {
         let mut nodes = [(); N].map(|()| Self::node(nats_url, flags));
-        join_all(nodes.iter_mut().map(Self::launch)).await;
+        // A new cluster elects a leader for each stream.
+        let started = join_all(nodes.iter_mut().map(|node| node.launch_within(4 * DEADLINE))).await;
+        assert!(!started.contains(&false), "a gateway did not start");
         nodes
     }
 }

@@ -4,6 +4,7 @@ use std::{
     fs,
     path::PathBuf,
     process::{Output, Stdio},
+    time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -14,7 +15,12 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{agent::Agent, api::Api, upstream::FixtureUpstream, wait::within_deadline};
+use super::{
+    agent::Agent,
+    api::Api,
+    upstream::FixtureUpstream,
+    wait::{DEADLINE, within_deadline},
+};
 
 pub struct TestGateway {
     /// A restart keeps it.
@@ -55,14 +61,19 @@ impl TestGateway {
 
     /// Starts the program, and waits until it says that it listens.
     pub async fn launch(&mut self) {
+        assert!(self.launch_within(DEADLINE).await, "the gateway did not start:\n{}", self.log());
+    }
+
+    /// False if it exits or the time runs out first.
+    pub async fn launch_within(&mut self, limit: Duration) -> bool {
         let log = fs::OpenOptions::new().create(true).append(true).open(self.log_file()).unwrap();
         let mut serve = self.command(&["serve", "--listen", self.url.trim_start_matches("http://")]);
         let mut process = serve.args(&self.flags).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.as_mut().unwrap()).lines();
-        let first = within_deadline("the gateway to start", lines.next_line()).await.unwrap();
-        let first = first.unwrap_or_else(|| panic!("the gateway did not start:\n{}", self.log()));
+        let Ok(Ok(Some(first))) = tokio::time::timeout(limit, lines.next_line()).await else { return false };
         self.url = first.strip_prefix("toolgate is listening on ").unwrap().into();
         self.process = Some(process);
+        true
     }
 
     pub fn pid(&self) -> u32 {

@@ -6,7 +6,7 @@ use async_nats::{
     ConnectOptions, HeaderMap,
     jetstream::{self, message::StreamMessage, stream::Info},
 };
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -73,6 +73,14 @@ impl Streams {
             Recorded { sequence: message.sequence, event }
         };
         self.messages(P::STREAM).await.into_iter().map(decode).collect()
+    }
+
+    /// For a long stream on a cluster, where any request can fail.
+    pub async fn try_events<P: Payload>(&self) -> Option<Vec<P>> {
+        let stream = self.0.get_stream(P::STREAM.name()).await.ok()?;
+        let reads = (1..=stream.cached_info().state.last_sequence).map(|at| stream.get_raw_message(at));
+        let messages: Vec<_> = futures_util::stream::iter(reads).buffered(64).try_collect().await.ok()?;
+        Some(messages.iter().map(|message| Event::<P>::decode(&message.payload).unwrap().data).collect())
     }
 
     pub async fn delete(&self, name: &str, sequence: u64) {

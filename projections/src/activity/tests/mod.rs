@@ -38,6 +38,7 @@ pub fn record(sequence: u64, data: impl Into<ActivityEvent>) -> Recorded<Activit
 
 pub fn started(call: u64) -> CallStarted {
     CallStarted {
+        node: None,
         request_id: request(call),
         server: "git".parse().unwrap(),
         tool: "log".parse().unwrap(),

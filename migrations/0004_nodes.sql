@@ -1,0 +1,2 @@
+-- The gateway that sent the call, if several share the log.
+ALTER TABLE activity ADD COLUMN node BIGINT;
