@@ -1,15 +1,16 @@
 //! Folds a batch of events into at most one new row and one late ending for each call.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::{HashMap, hash_map::Entry};
 
 use toolgate_events::{
-    ActivityEvent, CorrelationId, ModelName, Money, NodeId, ProjectName, ProviderName, Recorded, RequestId,
+    ActivityEvent, CorrelationId, ModelName, NodeId, ProjectName, ProviderName, Recorded, RequestId,
     Revision, ServerName, ToolName,
     activity::{CallFinished, Cause, Denial},
     models::{ModelFinished, ModelUsage},
 };
 
-use super::{ActivityItem, Kind, Status};
+use self::State::{Denied, Finished, Running};
+use super::{Kind, Status};
 
 #[derive(Default)]
 pub struct Batch<'a> {
@@ -49,94 +50,61 @@ pub struct Ending<'a> {
 impl<'a> Batch<'a> {
     /// Leaves out redelivered events: those up to `applied`, or up to an earlier one in the batch.
     pub fn fold(events: &'a [Recorded<ActivityEvent>], mut applied: u64) -> Self {
-        let mut rows: Vec<Row> = Vec::new();
-        let mut positions = BTreeMap::<RequestId, usize>::new();
-        let mut endings = BTreeMap::new();
+        let mut rows: Vec<Row> = Vec::with_capacity(events.len());
+        let mut positions = HashMap::<RequestId, usize>::with_capacity(events.len());
+        let mut endings = HashMap::new();
         for recorded in events {
             if recorded.sequence <= applied {
                 continue;
             }
             applied = recorded.sequence;
+            // The fields that every opening event has.
+            macro_rules! opened {
+                ($call:ident, $kind:expr, $state:expr) => {
+                    Row {
+                        opening: recorded,
+                        request_id: $call.request_id,
+                        kind: $kind,
+                        revision: $call.revision,
+                        project: $call.project.as_ref(),
+                        session: $call.session.as_ref(),
+                        state: $state,
+                        server: None,
+                        tool: None,
+                        provider: None,
+                        model: None,
+                    }
+                };
+            }
             let row = match &recorded.event.data {
                 ActivityEvent::CallStarted(call) => Row {
-                    opening: recorded,
-                    request_id: call.request_id,
-                    kind: Kind::Tool,
-                    revision: call.revision,
                     server: Some(&call.server),
                     tool: Some(&call.tool),
-                    project: call.project.as_ref(),
-                    session: call.session.as_ref(),
-                    provider: None,
-                    model: None,
-                    state: State::Running,
+                    ..opened!(call, Kind::Tool, Running)
                 },
                 ActivityEvent::CallDenied(call) => Row {
-                    opening: recorded,
-                    request_id: call.request_id,
-                    kind: Kind::Tool,
-                    revision: call.revision,
                     server: call.server.as_ref(),
                     tool: call.tool.as_ref(),
-                    project: call.project.as_ref(),
-                    session: call.session.as_ref(),
-                    provider: None,
-                    model: None,
-                    state: State::Denied(call.reason),
+                    ..opened!(call, Kind::Tool, Denied(call.reason))
                 },
-                ActivityEvent::ReadStarted(read) => Row {
-                    opening: recorded,
-                    request_id: read.request_id,
-                    kind: read.kind.into(),
-                    revision: read.revision,
-                    server: Some(&read.server),
-                    tool: None,
-                    project: read.project.as_ref(),
-                    session: read.session.as_ref(),
-                    provider: None,
-                    model: None,
-                    state: State::Running,
-                },
+                ActivityEvent::ReadStarted(read) => {
+                    Row { server: Some(&read.server), ..opened!(read, read.kind.into(), Running) }
+                }
                 ActivityEvent::ReadDenied(read) => Row {
-                    opening: recorded,
-                    request_id: read.request_id,
-                    kind: read.kind.into(),
-                    revision: read.revision,
                     server: read.server.as_ref(),
-                    tool: None,
-                    project: read.project.as_ref(),
-                    session: read.session.as_ref(),
-                    provider: None,
-                    model: None,
-                    state: State::Denied(read.reason),
+                    ..opened!(read, read.kind.into(), Denied(read.reason))
                 },
-                ActivityEvent::ApprovalDecided(_) => continue,
                 ActivityEvent::ModelStarted(asked) => Row {
-                    opening: recorded,
-                    request_id: asked.request_id,
-                    kind: Kind::Model,
-                    revision: asked.revision,
-                    server: None,
-                    tool: None,
-                    project: asked.project.as_ref(),
-                    session: asked.session.as_ref(),
                     provider: Some(&asked.provider),
                     model: Some(&asked.model),
-                    state: State::Running,
+                    ..opened!(asked, Kind::Model, Running)
                 },
                 ActivityEvent::ModelDenied(asked) => Row {
-                    opening: recorded,
-                    request_id: asked.request_id,
-                    kind: Kind::Model,
-                    revision: asked.revision,
-                    server: None,
-                    tool: None,
-                    project: asked.project.as_ref(),
-                    session: asked.session.as_ref(),
                     provider: asked.provider.as_ref(),
                     model: asked.model.as_ref(),
-                    state: State::Denied(asked.reason),
+                    ..opened!(asked, Kind::Model, Denied(asked.reason))
                 },
+                ActivityEvent::ApprovalDecided(_) => continue,
                 ActivityEvent::CallFinished(call)
                 | ActivityEvent::ModelFinished(ModelFinished { ending: call, .. }) => {
                     let usage = match &recorded.event.data {
@@ -145,9 +113,9 @@ impl<'a> Batch<'a> {
                     };
                     let ending = Ending { call, usage };
                     match positions.get(&call.request_id).map(|&position| &mut rows[position].state) {
-                        Some(state @ State::Running) => *state = State::Finished(ending),
-                        Some(State::Finished(earlier)) => settle(earlier, ending),
-                        Some(State::Denied(_)) | None => {
+                        Some(state @ Running) => *state = Finished(ending),
+                        Some(Finished(earlier)) => settle(earlier, ending),
+                        Some(Denied(_)) | None => {
                             settle(endings.entry(call.request_id).or_insert(ending), ending);
                         }
                     }
@@ -179,52 +147,29 @@ impl Row<'_> {
             _ => None,
         }
     }
-
-    pub fn item(&self) -> ActivityItem {
-        let event = &self.opening.event;
-        let (status, reason, duration_ms) = self.state.columns();
-        let (input_tokens, output_tokens, cost) = self.state.usage();
-        ActivityItem {
-            request_id: self.request_id,
-            kind: self.kind,
-            server: self.server.cloned(),
-            action: self.server.zip(self.tool).map(|(server, tool)| [&**server, &**tool].join(".")),
-            status,
-            reason: reason.map(Into::into),
-            time: event.time,
-            duration_ms,
-            member: event.actor.map(|actor| actor.member),
-            project: self.project.cloned(),
-            session: self.session.cloned(),
-            revision: self.revision,
-            provider: self.provider.cloned(),
-            model: self.model.cloned(),
-            input_tokens,
-            output_tokens,
-            cost,
-        }
-    }
 }
 
 impl State<'_> {
-    /// Input tokens, output tokens and cost.
-    pub fn usage(self) -> (Option<u64>, Option<u64>, Option<Money>) {
+    pub fn status(self) -> Status {
         match self {
-            Self::Finished(Ending { usage: Some(usage), .. }) => {
-                (Some(usage.input_tokens), Some(usage.output_tokens), usage.cost)
-            }
-            _ => (None, None, None),
+            Running => Status::Running,
+            Denied(_) => Status::Denied,
+            Finished(ending) => ending.call.outcome.into(),
         }
     }
 
-    /// The status, the reason and the duration in milliseconds.
-    pub fn columns(self) -> (Status, Option<&'static str>, Option<u64>) {
+    pub fn reason(self) -> Option<&'static str> {
         match self {
-            Self::Running => (Status::Running, None, None),
-            Self::Denied(reason) => (Status::Denied, Some(reason.into()), None),
-            Self::Finished(Ending { call: ending, .. }) => {
-                (ending.outcome.into(), ending.cause.map(Into::into), ending.duration_ms)
-            }
+            Running => None,
+            Denied(reason) => Some(reason.into()),
+            Finished(ending) => ending.call.cause.map(Into::into),
         }
+    }
+
+    /// The duration in milliseconds, input tokens, output tokens and cost.
+    pub fn counts(self) -> [Option<u64>; 4] {
+        let Finished(Ending { call, usage }) = self else { return [None; 4] };
+        let (input, output) = usage.map(|usage| (usage.input_tokens, usage.output_tokens)).unzip();
+        [call.duration_ms, input, output, usage.and_then(|usage| usage.cost).map(|cost| cost.0)]
     }
 }

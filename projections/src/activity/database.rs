@@ -10,17 +10,20 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::{
     Any, AnyPool, ConnectOptions, Connection, Executor, Transaction,
     any::{AnyConnectOptions, AnyPoolOptions},
+    migrate::Migrator,
     postgres::PgConnectOptions,
 };
 
 use super::StoreError;
 
 /// A power cut may lose the last commits, checkpoint included, and the log then supplies them again.
-const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; \
-    PRAGMA wal_autocheckpoint = 8192; PRAGMA cache_size = -16384; PRAGMA temp_store = MEMORY";
+const SQLITE_WRITER: &str = "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; \
+    PRAGMA wal_autocheckpoint = 4096; PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY";
 
-/// Commits may be lost here too. A node that freezes while it writes must not keep the others out.
-const POSTGRES_WRITER: &str = "SET synchronous_commit = off; SET idle_in_transaction_session_timeout = '10s'";
+/// A node that freezes while it writes must not keep the others out.
+/// Each statement is written for one index, and a plan that was made while the tables were small must not skip it.
+const POSTGRES: &str = "SET idle_in_transaction_session_timeout = '10s'; \
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off";
 
 const CONNECTIONS: u32 = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -62,8 +65,8 @@ impl Database {
         let options = options.ok_or(StoreError::Url)?;
         let pool = || AnyPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT);
         Ok(Self {
-            writer: starting_with(POSTGRES_WRITER, pool()).connect_lazy_with(options.clone()),
-            readers: pool().connect_lazy_with(options),
+            writer: starting_with(POSTGRES, pool()).connect_lazy_with(options.clone()),
+            readers: starting_with(POSTGRES, pool()).connect_lazy_with(options),
             is_shared: true,
         })
     }
@@ -73,9 +76,13 @@ impl Database {
         let options = self.writer.connect_options();
         let connecting = tokio::time::timeout(CONNECT_TIMEOUT, options.connect());
         let mut connection = connecting.await.map_err(|_| StoreError::Silent)??;
+        let mut migrations = Vec::from_iter(sqlx::migrate!().iter().cloned());
+        if self.is_shared {
+            migrations.extend(sqlx::migrate!("./migrations/postgres").iter().cloned());
+        }
         let migrated = async {
-            connection.execute(if self.is_shared { POSTGRES_WRITER } else { SQLITE_WRITER }).await?;
-            Ok(sqlx::migrate!().run_direct(None, &mut connection, false).await?)
+            connection.execute(if self.is_shared { POSTGRES } else { SQLITE_WRITER }).await?;
+            Ok(Migrator::with_migrations(migrations).run_direct(None, &mut connection, false).await?)
         }
         .await;
         connection.close().await.ok();

@@ -2,7 +2,7 @@
 
 use toolgate_events::activity::Denial::{self, *};
 
-use super::{ActivityItem, Kind, Status, Visibility, sql::Statement};
+use super::{ActivityItem, Kind, Status, Visibility, batch::State, segment::Column};
 
 const REFUSALS_OF_ACCESS: [Denial; 12] = [
     TokenRevoked,
@@ -19,9 +19,10 @@ const REFUSALS_OF_ACCESS: [Denial; 12] = [
     ModelNotAllowed,
 ];
 
-/// Bits beside a tally's kind: how much of its calls' target is withheld from their own member.
-const WHOLE_NAME: u8 = 0x80;
-const TOOL_NAME: u8 = 0x40;
+/// The values of [`Column::Withheld`]: how much of a call's target is kept from its own member.
+const NOTHING: i64 = 0;
+const TOOL_NAME: i64 = 1;
+const WHOLE_NAME: i64 = 2;
 
 /// Whether the caller was refused before they were found to have a right to what they named.
 pub fn is_refusal_of_access(reason: Denial) -> bool {
@@ -33,14 +34,12 @@ fn refusal_of_access(call: &ActivityItem) -> Option<Denial> {
     REFUSALS_OF_ACCESS.into_iter().find(|denial| <&str>::from(denial) == reason)
 }
 
-/// The kind that a call is tallied under, which [`Visibility::read_tally`] takes apart.
-pub(super) fn tallied_kind(call: &ActivityItem) -> u8 {
-    let withheld = match refusal_of_access(call) {
-        None => 0,
-        Some(AccountMissing) => TOOL_NAME,
-        Some(_) => WHOLE_NAME,
-    };
-    call.kind as u8 | withheld
+pub(super) fn withheld(state: State) -> i64 {
+    match state {
+        State::Denied(AccountMissing) => TOOL_NAME,
+        State::Denied(reason) if is_refusal_of_access(reason) => WHOLE_NAME,
+        _ => NOTHING,
+    }
 }
 
 impl Visibility {
@@ -61,24 +60,13 @@ impl Visibility {
         ActivityItem { server, action: None, provider: None, model: None, reason, ..call }
     }
 
-    /// A tally's true kind, and as much of its target as this viewer may know.
-    pub(super) fn read_tally<'a>(&self, kind: u8, target: &'a str) -> (u8, &'a str) {
-        let target = match kind & (WHOLE_NAME | TOOL_NAME) {
-            WHOLE_NAME if !self.knows_catalog => "",
-            TOOL_NAME if !self.knows_catalog => target.split_once('.').map_or(target, |(server, _)| server),
-            _ => target,
-        };
-        (kind & !(WHOLE_NAME | TOOL_NAME), target)
-    }
-
-    /// Keeps a filter by server or by action from matching a name that is withheld.
-    pub(super) fn guard_filter(&self, sql: &mut Statement, by_server: bool, by_action: bool) {
-        if !self.knows_catalog && (by_server || by_action) {
-            let withheld =
-                REFUSALS_OF_ACCESS.into_iter().filter(|reason| by_action || *reason != AccountMissing);
-            sql.push(" AND (status <> 'denied' OR reason NOT IN (");
-            sql.list(&Vec::from_iter(withheld), |sql, reason| _ = sql.bind("", <&str>::from(reason)))
-                .push("))");
+    /// Where more than this is withheld, the viewer may neither filter nor count by a call's name in `column`.
+    pub(super) fn most_withheld(&self, column: Column) -> Option<i64> {
+        match column {
+            _ if self.knows_catalog => None,
+            Column::Server => Some(TOOL_NAME),
+            Column::Action | Column::Model => Some(NOTHING),
+            _ => None,
         }
     }
 }

@@ -22,7 +22,7 @@ pub enum StoreError {
     WentBack,
     #[error("activity.db is damaged; delete it while the gateway is stopped, and it is rebuilt from the log")]
     Damaged,
-    #[error("the Activity database cannot be migrated: {0}")]
+    #[error("the Activity database cannot be migrated: {0}; an empty one is filled from the log")]
     Migration(MigrateError),
     #[error("the Activity database failed: {0}")]
     Database(sqlx::Error),

@@ -49,17 +49,9 @@ pub struct ActivityItem {
     pub cost: Option<Money>,
 }
 
+// The database holds positions in this enum and the next. The commonest is first, as zero packs best.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    ToSchema,
-    strum::EnumString,
-    strum::IntoStaticStr,
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::FromRepr, strum::IntoStaticStr,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -89,15 +81,16 @@ impl From<ReadKind> for Kind {
     Serialize,
     Deserialize,
     ToSchema,
-    strum::EnumString,
+    strum::FromRepr,
+    strum::EnumCount,
     strum::IntoStaticStr,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[schema(as = ActivityStatus)]
 pub enum Status {
-    Running,
     Ok,
+    Running,
     /// The upstream said that the action failed.
     Error,
     /// The gateway refused the call.

@@ -1,13 +1,16 @@
 //! The Activity timeline: one SQL row a call, rebuilt from the activity stream whenever it is lost.
 
 mod batch;
-mod blocks;
 mod database;
 mod discretion;
 mod error;
 mod item;
+mod labels;
 mod page;
 mod query;
+mod search;
+mod segment;
+mod selection;
 mod sessions;
 mod sql;
 mod store;

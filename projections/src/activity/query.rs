@@ -6,42 +6,55 @@ use utoipa::IntoParams;
 
 use super::{Kind, Status};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct ActivityQuery {
-    #[param(inline)]
-    pub kind: Option<Kind>,
-    #[param(value_type = Option<String>)]
-    pub server: Option<ServerName>,
-    /// `server.tool`.
-    #[serde(deserialize_with = "action")]
-    pub action: Option<String>,
-    /// A member's id.
-    #[param(value_type = Option<String>, format = Uuid)]
-    pub member: Option<MemberId>,
-    #[param(value_type = Option<String>)]
-    pub project: Option<ProjectName>,
-    #[param(inline)]
-    pub status: Option<Status>,
-    /// The caller's `X-Session-Id`.
-    #[param(value_type = Option<String>)]
-    pub session: Option<CorrelationId>,
-    /// A call's `X-Request-Id`.
-    #[param(value_type = Option<String>, format = Uuid)]
-    pub request_id: Option<RequestId>,
-    /// Calls at or after this time.
-    #[param(value_type = Option<String>, format = DateTime)]
-    pub since: Option<Timestamp>,
-    /// Calls before this time.
-    #[param(value_type = Option<String>, format = DateTime)]
-    pub until: Option<Timestamp>,
-    /// The most items in the page.
-    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 50)]
-    pub limit: Limit,
-    /// The `next` of the page before.
-    #[param(value_type = Option<String>)]
-    pub cursor: Option<Cursor>,
+/// Declares a query that has the filters on calls, then fields of its own. A flattened struct could not
+/// refuse unknown fields, nor read numbers from a URL.
+macro_rules! filtering {
+    (pub struct $name:ident { $($own:tt)* }) => {
+        #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+        #[serde(default, deny_unknown_fields)]
+        #[into_params(parameter_in = Query)]
+        pub struct $name {
+            #[param(inline)]
+            pub kind: Option<Kind>,
+            #[param(value_type = Option<String>)]
+            pub server: Option<ServerName>,
+            /// `server.tool`.
+            #[serde(deserialize_with = "crate::activity::query::action")]
+            pub action: Option<String>,
+            /// A member's id.
+            #[param(value_type = Option<String>, format = Uuid)]
+            pub member: Option<MemberId>,
+            #[param(value_type = Option<String>)]
+            pub project: Option<ProjectName>,
+            $($own)*
+        }
+    };
+}
+pub(super) use filtering;
+
+filtering! {
+    pub struct ActivityQuery {
+        #[param(inline)]
+        pub status: Option<Status>,
+        /// The caller's `X-Session-Id`.
+        #[param(value_type = Option<String>)]
+        pub session: Option<CorrelationId>,
+        /// A call's `X-Request-Id`.
+        #[param(value_type = Option<String>, format = Uuid)]
+        pub request_id: Option<RequestId>,
+        /// Calls at or after this time.
+        #[param(value_type = Option<String>, format = DateTime)]
+        pub since: Option<Timestamp>,
+        /// Calls before this time.
+        #[param(value_type = Option<String>, format = DateTime)]
+        pub until: Option<Timestamp>,
+        /// The most items in the page.
+        #[param(value_type = Option<u16>, minimum = 1, maximum = 1000, default = 50)]
+        pub limit: Limit,
+        /// The `next` of the page before.
+        #[param(value_type = Option<String>)]
+        pub cursor: Option<Cursor>,
+    }
 }
 
 pub(super) fn action<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

@@ -1,20 +1,27 @@
 //! Sessions: the steps that one member sent with the same `X-Session-Id`, as far as a viewer may see them.
 
 use serde::{Deserialize, Serialize};
-use sqlx::{AnyConnection, Row};
+use sqlx::{AnyConnection, Row, any::AnyRow};
 use toolgate_events::{CorrelationId, MemberId, Money, Timestamp};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{ActivityQuery, Cursor, Limit, Visibility, database::Database, page, sql::Statement};
+use super::{
+    ActivityQuery, Cursor, Limit, Visibility, labels, page,
+    search::Search,
+    segment::Column,
+    selection::Selection,
+    sql::{ROWS_PER_STATEMENT, Statement, portions},
+};
 
-const TOTALS: &str = "SELECT MIN(time_ms) AS started_ms, MAX(time_ms + COALESCE(duration_ms, 0)) AS ended_ms, \
+/// Kind 3 is `model`, and the statuses are `ok`, `running` and `unknown`.
+const TOTALS: &str = "SELECT newest, session, MIN(time_ms) AS started_ms, MAX(time_ms + COALESCE(duration_ms, 0)) AS ended_ms, \
     CAST(SUM(duration_ms) AS BIGINT) AS duration_ms, \
-    COUNT(CASE WHEN kind = 'model' THEN 1 END) AS model_requests, \
-    COUNT(CASE WHEN kind <> 'model' AND COALESCE(reason, '') <> 'approval_required' THEN 1 END) AS tool_calls, \
+    COUNT(CASE WHEN kind = 3 THEN 1 END) AS model_requests, \
+    COUNT(CASE WHEN kind <> 3 AND COALESCE(reason, '') <> 'approval_required' THEN 1 END) AS tool_calls, \
     CAST(SUM(input_tokens) AS BIGINT) AS input_tokens, CAST(SUM(output_tokens) AS BIGINT) AS output_tokens, \
     CAST(SUM(cost) AS BIGINT) AS cost, \
-    COUNT(CASE WHEN kind = 'model' AND input_tokens IS NULL AND status IN ('running', 'ok', 'unknown') \
-    THEN 1 END) AS unreported FROM activity WHERE";
+    COUNT(CASE WHEN kind = 3 AND input_tokens IS NULL AND status IN (0, 1, 5) \
+    THEN 1 END) AS unreported";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -31,7 +38,7 @@ pub struct SessionQuery {
     pub cursor: Option<Cursor>,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct SessionPage {
     /// The one with the newest step first.
     pub items: Vec<SessionItem>,
@@ -63,57 +70,85 @@ pub struct SessionItem {
 
 /// One page of the sessions, or of those named `id`.
 pub async fn read(
-    database: &Database,
+    connection: &mut AnyConnection,
     visibility: &Visibility,
     id: Option<&CorrelationId>,
     query: &SessionQuery,
 ) -> sqlx::Result<SessionPage> {
-    // Each session is found by its newest step.
-    let mut sql =
-        Statement::new("SELECT sequence, session, member FROM activity step WHERE session IS NOT NULL");
-    sql.bind(" AND sequence < ", query.cursor.map_or(i64::MAX, |cursor| cursor.0)).push(" AND");
     let wanted = ActivityQuery { member: query.member, session: id.cloned(), ..ActivityQuery::default() };
-    let mut sql = page::matching(sql, visibility, &wanted);
-    sql.push(
-        " AND NOT EXISTS (SELECT 1 FROM activity WHERE session = step.session AND member = step.member \
-         AND sequence > step.sequence AND",
-    );
-    let mut sql = page::matching(sql, visibility, &ActivityQuery::default());
-    sql.bind(") ORDER BY sequence DESC LIMIT ", i64::from(query.limit.0) + 1);
+    let wanted = Selection::of(connection, visibility, &wanted).await?;
+    let visible = Selection::of(connection, visibility, &ActivityQuery::default()).await?;
+    let Some((wanted, visible)) = wanted.zip(visible) else { return Ok(SessionPage::default()) };
 
-    let (mut snapshot, limit) = (database.snapshot().await?, usize::from(query.limit.0));
-    let rows = sql.query().fetch_all(&mut *snapshot).await?;
-    let mut items = Vec::new();
-    for row in rows.iter().take(limit) {
-        let (id, member) = (page::parse(row.try_get("session")?)?, page::parse(row.try_get("member")?)?);
-        items.push(totals(&mut snapshot, visibility, id, member).await?);
+    // Each session is found by its newest step.
+    let (mut search, mut newest) = (Search::new(&wanted, query.cursor).in_sessions(), Vec::new());
+    let limit = usize::from(query.limit.0);
+    // Steps of one session, however many, are all found at once. Looking again would read them all again.
+    let at_once = if id.is_some() { i32::MAX as usize } else { ROWS_PER_STATEMENT };
+    while newest.len() <= limit {
+        let steps = search.next(connection, at_once).await?;
+        for steps in portions(&steps) {
+            newest.extend(without_later(connection, &visible, steps).await?);
+        }
+        if steps.len() < at_once {
+            break;
+        }
     }
-    snapshot.commit().await?;
-    let next = if rows.len() > limit { Some(Cursor(rows[limit - 1].try_get("sequence")?)) } else { None };
+    let next = (newest.len() > limit).then(|| Cursor(newest[limit - 1]));
+    newest.truncate(limit);
+    let mut items = Vec::new();
+    for steps in portions(&newest) {
+        for row in totals(connection, &visible, steps).query().fetch_all(&mut *connection).await? {
+            items.push(item(&row)?);
+        }
+    }
     Ok(SessionPage { items, next })
 }
 
-async fn totals(
+/// Those of `steps` after which the viewer sees none in the same session.
+async fn without_later(
     connection: &mut AnyConnection,
-    visibility: &Visibility,
-    id: CorrelationId,
-    member: MemberId,
-) -> sqlx::Result<SessionItem> {
-    let steps = ActivityQuery { member: Some(member), session: Some(id.clone()), ..ActivityQuery::default() };
-    let row =
-        page::matching(Statement::new(TOTALS), visibility, &steps).query().fetch_one(connection).await?;
-    let count = |column| page::count(&row, column).map(Option::unwrap_or_default);
+    visible: &Selection,
+    steps: &[i64],
+) -> sqlx::Result<Vec<i64>> {
+    let mut sql = Statement::new(connection, "SELECT sequence FROM activity step WHERE sequence IN (");
+    sql.list(steps, |sql, step| _ = sql.bind("", *step)).push(
+        ") AND NOT EXISTS (SELECT 1 FROM activity WHERE session = step.session AND member = step.member \
+         AND sequence > step.sequence AND",
+    );
+    visible.restrict(&mut sql);
+    sql.push(") ORDER BY sequence DESC");
+    sql.query().fetch_all(connection).await?.iter().map(|row| row.try_get(0)).collect()
+}
+
+/// Of the sessions that these steps are the newest of.
+fn totals(connection: &AnyConnection, visible: &Selection, newest: &[i64]) -> Statement {
+    let mut sql = Statement::new(connection, TOTALS);
+    labels::select(&mut sql, Column::Member);
+    sql.push(
+        " FROM (SELECT sequence AS newest, session AS id, member AS owner FROM activity WHERE sequence IN (",
+    );
+    // SQLite keeps the order of a cross join.
+    sql.list(newest, |sql, step| _ = sql.bind("", *step))
+        .push(")) AS found CROSS JOIN activity WHERE session = id AND member = owner AND");
+    visible.restrict(&mut sql);
+    sql.push(" GROUP BY newest, session, member ORDER BY newest DESC");
+    sql
+}
+
+fn item(row: &AnyRow) -> sqlx::Result<SessionItem> {
+    let count = |column| page::count(row, column).map(Option::unwrap_or_default);
     Ok(SessionItem {
-        id,
-        member,
+        id: page::parse(row.try_get("session")?)?,
+        member: page::parse(row.try_get("member_label")?)?,
         started_at: Timestamp::from_timestamp_millis(row.try_get("started_ms")?).unwrap_or_default(),
         elapsed_ms: count("ended_ms")? - count("started_ms")?,
         duration_ms: count("duration_ms")?,
         model_requests: count("model_requests")?,
         tool_calls: count("tool_calls")?,
-        input_tokens: page::count(&row, "input_tokens")?,
-        output_tokens: page::count(&row, "output_tokens")?,
-        cost: page::count(&row, "cost")?.map(Money),
+        input_tokens: page::count(row, "input_tokens")?,
+        output_tokens: page::count(row, "output_tokens")?,
+        cost: page::count(row, "cost")?.map(Money),
         unreported: count("unreported")?,
     })
 }

@@ -3,10 +3,9 @@
 use std::fmt::Write;
 
 use sqlx::{Any, AnyConnection, Arguments, AssertSqlSafe, Encode, Type, any::AnyArguments, query::Query};
-use toolgate_events::Timestamp;
+use toolgate_events::{RequestId, Timestamp};
 
-/// SQLite finds each `$n` by a linear search, so much longer statements are slower.
-pub const ROWS_PER_STATEMENT: usize = 32;
+pub const ROWS_PER_STATEMENT: usize = 256;
 
 /// Its text can only be made of literals, so a value can never become SQL.
 pub struct Statement {
@@ -16,13 +15,13 @@ pub struct Statement {
 }
 
 impl Statement {
-    pub fn new(text: &'static str) -> Self {
-        Self { text: text.into(), arguments: AnyArguments::default(), numbered: true }
-    }
-
-    /// For hundreds of values. SQLite gets `?`, since finding each `$n` would take it a third of an insert.
-    pub fn bulk(connection: &AnyConnection, text: &'static str) -> Self {
-        Self { numbered: connection.backend_name() != "SQLite", ..Self::new(text) }
+    /// SQLite gets `?`, since it finds each `$n` by a linear search.
+    pub fn new(connection: &AnyConnection, text: &'static str) -> Self {
+        Self {
+            text: text.into(),
+            arguments: AnyArguments::default(),
+            numbered: connection.backend_name() != "SQLite",
+        }
     }
 
     pub fn push(&mut self, text: &'static str) -> &mut Self {
@@ -40,6 +39,10 @@ impl Statement {
         self
     }
 
+    pub fn id(&mut self, text: &'static str, id: RequestId) -> &mut Self {
+        self.bind(text, id.0.as_bytes().as_slice())
+    }
+
     /// Appends each item, with commas between them.
     pub fn list<T>(&mut self, items: &[T], mut append: impl FnMut(&mut Self, &T)) -> &mut Self {
         for (index, item) in items.iter().enumerate() {
@@ -51,6 +54,15 @@ impl Statement {
     pub fn query(self) -> Query<'static, Any, AnyArguments> {
         sqlx::query_with(AssertSqlSafe(self.text), self.arguments)
     }
+}
+
+/// A statement's worth at a time. The lengths are powers of two, so the statements are few and stay prepared.
+pub fn portions<T>(mut items: &[T]) -> Vec<&[T]> {
+    let mut portions = Vec::new();
+    while let Some(power) = items.len().checked_ilog2() {
+        portions.extend(items.split_off(..ROWS_PER_STATEMENT.min(1 << power)));
+    }
+    portions
 }
 
 /// SQL has no unsigned integers.

@@ -7,37 +7,37 @@ use std::{
 };
 
 use sqlx::{Any, Executor, Transaction};
-use toolgate_events::{ActivityEvent, CorrelationId, Digest, Recorded, RequestId, Timestamp};
+use toolgate_events::{ActivityEvent, CorrelationId, Digest, NodeId, Recorded, RequestId, Timestamp};
 
 use super::{
     ActivityItem, ActivityPage, ActivityQuery, SessionPage, SessionQuery, StoreError, Usage, UsageQuery,
     Visibility,
     batch::Batch,
-    blocks,
     database::{Database, patiently, set_aside},
-    page, sessions,
-    sql::{ROWS_PER_STATEMENT, bigint, bound_ms},
-    usage::{self, Tail},
-    write,
+    labels::Labels,
+    page, segment,
+    selection::Selection,
+    sessions,
+    sql::{bigint, bound_ms},
+    usage, write,
 };
 
 /// How often a node that waits for another's writing looks at the checkpoint.
 const POLL: Duration = Duration::from_millis(10);
 
-/// It repeats the condition of the partial index on `status`, and so reads no finished call.
-const RUNNING: &str = "SELECT request_id FROM activity \
-    WHERE status <> 'ok' AND status = 'running' AND sequence <= $1 ORDER BY sequence";
+/// It repeats the condition of the index of running calls, and so reads no other.
+const RUNNING: &str = "SELECT request_id FROM activity WHERE status = 1 AND sequence <= $1 ORDER BY sequence";
 
-const CLEAR: &str = "UPDATE activity_checkpoint SET applied = 0, rolled_up = 0, pruned_ms = 0; \
-    DELETE FROM activity; DELETE FROM activity_blocks; DELETE FROM usage_rollups";
+const CLEAR: &str = "UPDATE activity_checkpoint SET applied = 0, labelling = 0, pruned_ms = 0; \
+    DELETE FROM activity; DELETE FROM activity_labels; DELETE FROM activity_segments";
 
 #[derive(Clone)]
 pub struct ActivityStore {
     database: Database,
     /// The identity of the log that the rows are to come from.
     log: Arc<str>,
-    /// Only writing uses it.
-    tail: Arc<Mutex<Option<Tail>>>,
+    /// As this node's last write left them.
+    labels: Arc<Mutex<Option<Labels>>>,
 }
 
 impl ActivityStore {
@@ -67,7 +67,7 @@ impl ActivityStore {
     }
 
     fn new(database: Database, log: Digest) -> Self {
-        Self { database, log: log.to_string().into(), tail: Arc::default() }
+        Self { database, log: log.to_string().into(), labels: Arc::default() }
     }
 
     /// Whether other nodes may read and write the same database.
@@ -109,14 +109,14 @@ impl ActivityStore {
         Ok(())
     }
 
-    /// Begins a write, and keeps other writers out until it ends. Gives the sequences applied and rolled up.
+    /// Begins a write, and keeps other writers out until it ends. Gives `applied` and `labelling`.
     async fn lock(&self) -> Result<(Transaction<'static, Any>, i64, i64), StoreError> {
         let mut transaction = self.database.writer.begin().await?;
         let lock =
-            "UPDATE activity_checkpoint SET applied = applied WHERE log = $1 RETURNING applied, rolled_up";
+            "UPDATE activity_checkpoint SET applied = applied WHERE log = $1 RETURNING applied, labelling";
         let locked = sqlx::query_as(lock).bind(&*self.log).fetch_all(&mut *transaction).await?.pop();
-        let (applied, rolled_up) = locked.ok_or(StoreError::OtherLog)?;
-        Ok((transaction, applied, rolled_up))
+        let (applied, labelling) = locked.ok_or(StoreError::OtherLog)?;
+        Ok((transaction, applied, labelling))
     }
 
     /// Applies the `events` that the stream has after `after` and up to `position`, all or nothing. Those that
@@ -128,26 +128,29 @@ impl ActivityStore {
         position: u64,
     ) -> Result<(), StoreError> {
         patiently(async {
-            let (mut transaction, applied, rolled_up) = self.lock().await?;
+            let (mut transaction, applied, labelling) = self.lock().await?;
             if applied < bigint(after) {
                 return Err(StoreError::WentBack);
             }
-            let mut tail = Tail::at(rolled_up, applied, self.remember(None));
-            let added = write::batch(&mut transaction, &Batch::fold(events, applied.cast_unsigned())).await?;
-            tail.extend(added, bigint(position));
-            usage::advance(&mut transaction, &mut tail).await?;
-            let advanced = sqlx::query("UPDATE activity_checkpoint SET applied = $1").bind(tail.through);
-            advanced.execute(&mut *transaction).await?;
+            let mut labels = match self.remember(None) {
+                Some(labels) if labels.labelling == labelling => labels,
+                _ => Labels::load(&mut transaction, labelling).await?,
+            };
+            write::batch(&mut transaction, &mut labels, &Batch::fold(events, applied.cast_unsigned()))
+                .await?;
+            let advance = sqlx::query("UPDATE activity_checkpoint SET applied = $1, labelling = $2");
+            let advance = advance.bind(applied.max(bigint(position))).bind(labels.labelling);
+            advance.execute(&mut *transaction).await?;
             transaction.commit().await?;
-            self.remember(Some(tail));
+            self.remember(Some(labels));
             Ok(())
         })
         .await
     }
 
     /// Returns what was remembered before.
-    fn remember(&self, tail: Option<Tail>) -> Option<Tail> {
-        std::mem::replace(&mut self.tail.lock().unwrap_or_else(PoisonError::into_inner), tail)
+    fn remember(&self, labels: Option<Labels>) -> Option<Labels> {
+        std::mem::replace(&mut self.labels.lock().unwrap_or_else(PoisonError::into_inner), labels)
     }
 
     /// Leaves no rows, and the checkpoint at zero.
@@ -158,29 +161,28 @@ impl ActivityStore {
     }
 
     /// The calls that have not finished, each with the node that sent it.
-    pub async fn senders(&self) -> Result<Vec<(RequestId, Option<toolgate_events::NodeId>)>, StoreError> {
-        let running = "SELECT request_id, node FROM activity WHERE status <> 'ok' AND status = 'running'";
-        let rows: Vec<(String, Option<i64>)> =
-            sqlx::query_as(running).fetch_all(&self.database.readers).await?;
-        let node = |number: i64| toolgate_events::NodeId(number as u32);
-        rows.iter().map(|(id, number)| Ok((page::parse(id)?, number.map(node)))).collect()
+    pub async fn senders(&self) -> Result<Vec<(RequestId, Option<NodeId>)>, StoreError> {
+        let running = sqlx::query("SELECT request_id, node FROM activity WHERE status = 1");
+        let mut senders = Vec::new();
+        for row in running.fetch_all(&self.database.readers).await? {
+            senders
+                .push((page::request_id(&row)?, page::count(&row, "node")?.map(|node| NodeId(node as u32))));
+        }
+        Ok(senders)
     }
 
     /// The calls that started at or before a sequence and have not finished, oldest first.
     pub async fn running(&self, up_to_sequence: u64) -> Result<Vec<RequestId>, StoreError> {
-        let ids: Vec<String> = sqlx::query_scalar(RUNNING)
-            .bind(bigint(up_to_sequence))
-            .fetch_all(&self.database.readers)
-            .await?;
-        Ok(ids.iter().map(|id| page::parse(id)).collect::<Result<_, _>>()?)
+        let rows =
+            sqlx::query(RUNNING).bind(bigint(up_to_sequence)).fetch_all(&self.database.readers).await?;
+        Ok(rows.iter().map(page::request_id).collect::<Result<_, _>>()?)
     }
 
     /// Deletes the calls that started before a time, in short transactions between which `apply` has its turn.
     pub async fn prune(&self, before: Timestamp) -> Result<(), StoreError> {
         let step = || async {
             let (mut transaction, ..) = self.lock().await?;
-            let found = usage::prune_one(&mut transaction, bound_ms(before)).await?
-                || blocks::prune_one(&mut transaction, bound_ms(before)).await?;
+            let found = segment::prune_one(&mut transaction, bound_ms(before)).await?;
             transaction.commit().await?;
             Ok(found)
         };
@@ -193,7 +195,11 @@ impl ActivityStore {
         visibility: &Visibility,
         query: &ActivityQuery,
     ) -> Result<ActivityPage, StoreError> {
-        Ok(page::read(&self.database.readers, visibility, query).await?)
+        let mut snapshot = self.database.snapshot().await?;
+        Ok(match Selection::of(&mut snapshot, visibility, query).await? {
+            Some(selection) => page::read(&mut snapshot, visibility, &selection, query).await?,
+            None => ActivityPage::default(),
+        })
     }
 
     /// One page of the sessions, or of those named `id`.
@@ -203,7 +209,7 @@ impl ActivityStore {
         id: Option<&CorrelationId>,
         query: &SessionQuery,
     ) -> Result<SessionPage, StoreError> {
-        Ok(sessions::read(&self.database, visibility, id, query).await?)
+        Ok(sessions::read(&mut *self.database.snapshot().await?, visibility, id, query).await?)
     }
 
     /// Those of `calls` that some page of `query` would show.
@@ -213,12 +219,11 @@ impl ActivityStore {
         visibility: &Visibility,
         query: &ActivityQuery,
     ) -> Result<Vec<ActivityItem>, StoreError> {
-        let (mut connection, mut items) = (self.database.readers.acquire().await?, Vec::new());
-        for calls in calls.chunks(ROWS_PER_STATEMENT) {
-            let sql = page::matching(page::among(calls), visibility, query);
-            items.extend(page::items(&mut connection, sql).await?);
-        }
-        Ok(items.into_iter().map(|call| visibility.shown(call)).collect())
+        let mut snapshot = self.database.snapshot().await?;
+        Ok(match Selection::of(&mut snapshot, visibility, query).await? {
+            Some(selection) => page::among(&mut snapshot, visibility, &selection, calls).await?,
+            None => Vec::new(),
+        })
     }
 
     /// `None` if the answer would have more than [`Usage::MOST_ITEMS`].
@@ -228,7 +233,7 @@ impl ActivityStore {
         query: &UsageQuery,
         now: Timestamp,
     ) -> Result<Option<Usage>, StoreError> {
-        Ok(usage::read(&self.database, visibility, query, now).await?)
+        Ok(usage::read(&mut *self.database.snapshot().await?, visibility, query, now).await?)
     }
 
     /// Waits for work in progress, and leaves the database as one file.

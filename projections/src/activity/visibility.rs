@@ -1,9 +1,10 @@
 //! Which calls a member may see.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
 use toolgate_events::{MemberId, ProjectName, Revision, Timestamp, control::Permission};
 
-use super::Kind;
 use crate::control::{ControlView, Member};
 
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ pub(super) enum Calls {
     None,
     Own(MemberId),
     /// Also everyone's calls in these projects since each was created, and those that have no project.
-    OwnAndIn(MemberId, Vec<(ProjectName, Revision)>),
+    OwnAndIn(MemberId, BTreeMap<ProjectName, Revision>),
     All,
 }
 
@@ -50,9 +51,5 @@ impl Visibility {
                 .any(|permission| member.has(permission)),
             retained_since: at.checked_sub_signed(retention).unwrap_or(Timestamp::MIN_UTC),
         }
-    }
-
-    pub(super) fn shows(&self, kind: u8) -> bool {
-        if kind == Kind::Model as u8 { self.models } else { self.tools }
     }
 }

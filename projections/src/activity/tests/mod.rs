@@ -2,6 +2,7 @@
 
 mod fixture;
 mod opening;
+mod segments;
 mod writers;
 
 use std::collections::BTreeMap;

@@ -10,7 +10,17 @@ async fn a_batch_that_would_leave_a_gap_is_refused(database: Fixture) {
     assert_eq!(other.checkpoint().await.unwrap(), 0);
 }
 
-on_both!(a_batch_that_would_leave_a_gap_is_refused);
+async fn a_writer_learns_the_labels_that_another_has_added(database: Fixture) {
+    let (writers, servers) = ([database.open().await, database.open().await], ["a", "b", "c", "b", "b", "c"]);
+    for (call, server) in (1..).zip(servers) {
+        let event = record(call, CallStarted { server: server.parse().unwrap(), ..started(call) });
+        writers[call as usize % 2].apply(call - 1, &[event], call).await.unwrap();
+    }
+    let items = items(&writers[0], &everything(), json!({})).await;
+    assert_eq!(Vec::from_iter(items.iter().rev().flat_map(|item| item.server.as_deref())), servers);
+}
+
+on_both!(a_writer_learns_the_labels_that_another_has_added, a_batch_that_would_leave_a_gap_is_refused);
 
 #[tokio::test]
 async fn two_writers_count_each_call_once_and_a_third_node_never_sees_otherwise() {

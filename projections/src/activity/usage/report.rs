@@ -4,36 +4,30 @@ use serde::{Deserialize, Serialize};
 use toolgate_events::{MemberId, Money, ProjectName, ServerName, Timestamp};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::activity::{Kind, query::action};
+use crate::activity::{ActivityQuery, Kind, query::filtering};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct UsageQuery {
-    /// One item for each server, action, model, member or project.
-    #[param(inline)]
-    pub by: Option<Dimension>,
-    /// One item for each hour, or each day in UTC, that had calls.
-    #[param(inline)]
-    pub interval: Option<Interval>,
-    #[param(inline)]
-    pub kind: Option<Kind>,
-    #[param(value_type = Option<String>)]
-    pub server: Option<ServerName>,
-    /// `server.tool`.
-    #[serde(deserialize_with = "action")]
-    pub action: Option<String>,
-    /// A member's id.
-    #[param(value_type = Option<String>, format = Uuid)]
-    pub member: Option<MemberId>,
-    #[param(value_type = Option<String>)]
-    pub project: Option<ProjectName>,
-    /// Rounded down to the hour. The default is all that is retained.
-    #[param(value_type = Option<String>, format = DateTime)]
-    pub since: Option<Timestamp>,
-    /// Rounded up to the hour. The default is now.
-    #[param(value_type = Option<String>, format = DateTime)]
-    pub until: Option<Timestamp>,
+filtering! {
+    pub struct UsageQuery {
+        /// One item for each server, action, model, member or project.
+        #[param(inline)]
+        pub by: Option<Dimension>,
+        /// One item for each hour, or each day in UTC, that had calls.
+        #[param(inline)]
+        pub interval: Option<Interval>,
+        /// Rounded down to the hour. The default is all that is retained.
+        #[param(value_type = Option<String>, format = DateTime)]
+        pub since: Option<Timestamp>,
+        /// Rounded up to the hour. The default is now.
+        #[param(value_type = Option<String>, format = DateTime)]
+        pub until: Option<Timestamp>,
+    }
+}
+
+impl UsageQuery {
+    pub(super) fn filters(&self) -> ActivityQuery {
+        let Self { kind, server, action, member, project, by: _, interval: _, since, until } = self.clone();
+        ActivityQuery { kind, server, action, member, project, since, until, ..ActivityQuery::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -1,68 +1,50 @@
-//! Counters that merge by addition: one for each status, the models' usage, then a histogram of durations.
+//! What is counted for one item of usage: statuses, the models' usage, and a histogram of durations.
 
-use serde::{Deserialize, Serialize};
+use strum::EnumCount;
 use toolgate_events::{Money, Timestamp};
 
 use super::UsageItem;
-use crate::activity::{ActivityItem, Status};
+use crate::activity::Status;
 
-/// Stored tallies depend on this, and on the order of the variants of `Status`.
-const FIRST_BIN: usize = 16;
-/// From here: input tokens, output tokens and cost, each as how many calls report it and as their sum.
-const FIRST_SUM: usize = 8;
-
-/// The counters in use, in order, each with its count. A count is negative only in a correction.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Tally(Vec<(u16, i64)>);
-
-/// Every counter up to the highest in use.
 #[derive(Default)]
-pub struct Total(Vec<u64>);
-
-impl Tally {
-    pub fn count(&mut self, call: &ActivityItem, times: i64) {
-        self.add(call.status as u16, times);
-        let reported = [call.input_tokens, call.output_tokens, call.cost.map(|cost| cost.0)];
-        for (counter, amount) in (FIRST_SUM as u16..).step_by(2).zip(reported) {
-            if let Some(amount) = amount {
-                self.add(counter, times);
-                self.add(counter + 1, amount.cast_signed() * times);
-            }
-        }
-        if let Some(duration) = call.duration_ms.filter(|_| call.status != Status::NotSent) {
-            self.add(FIRST_BIN as u16 + bin(duration), times);
-        }
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|&(counter, count)| self.add(counter, count));
-    }
-
-    fn add(&mut self, counter: u16, count: i64) {
-        match self.0.binary_search_by_key(&counter, |entry| entry.0) {
-            Ok(found) => self.0[found].1 += count,
-            Err(place) => self.0.insert(place, (counter, count)),
-        }
-    }
+pub struct Tally {
+    statuses: [u64; Status::COUNT],
+    /// Input tokens, output tokens and cost, if any call reported them.
+    sums: [Option<u64>; 3],
+    /// By [`latency`], up to the highest seen.
+    latencies: Vec<u32>,
 }
 
-impl Total {
-    pub fn add(&mut self, tally: &Tally) {
-        let needed = tally.0.last().map_or(0, |last| usize::from(last.0) + 1);
-        self.0.resize(self.0.len().max(needed).max(FIRST_BIN), 0);
-        for &(counter, count) in &tally.0 {
-            self.0[usize::from(counter)] += count.cast_unsigned();
+/// One more than the bin of a call that was sent and timed, and otherwise zero.
+pub fn latency(status: Status, duration_ms: Option<u64>) -> i64 {
+    duration_ms.filter(|_| status != Status::NotSent).map_or(0, |duration| i64::from(bin(duration)) + 1)
+}
+
+impl Tally {
+    /// Takes a call's values in a segment. `None` if no call can have them.
+    #[inline]
+    pub fn count(&mut self, status: i64, latency: i64) -> Option<()> {
+        *self.statuses.get_mut(status as usize)? += 1;
+        let latency = latency as usize;
+        if latency >= self.latencies.len() {
+            (latency <= usize::from(bin(u64::MAX)) + 1).then(|| self.latencies.resize(latency + 1, 0))?;
+        }
+        self.latencies[latency] = self.latencies[latency].saturating_add(1);
+        Some(())
+    }
+
+    /// Adds a segment's value, which is one too high, to one of the three sums.
+    pub fn spend(&mut self, sum: usize, value: i64) {
+        if let Some(amount) = value.cast_unsigned().checked_sub(1) {
+            self.sums[sum] = Some(self.sums[sum].unwrap_or(0).saturating_add(amount));
         }
     }
 
     pub fn item(&self, time: Option<Timestamp>, key: Option<String>) -> UsageItem {
-        let (statuses, bins) = self.0.split_at(FIRST_BIN);
         let [ok, error, denied, not_sent, unknown, running] =
             [Status::Ok, Status::Error, Status::Denied, Status::NotSent, Status::Unknown, Status::Running]
-                .map(|status| statuses[status as usize]);
-        let calls = statuses[..FIRST_SUM].iter().sum();
-        let sum =
-            |index: usize| (statuses[FIRST_SUM + 2 * index] > 0).then(|| statuses[FIRST_SUM + 2 * index + 1]);
+                .map(|status| self.statuses[status as usize]);
+        let (calls, bins) = (self.statuses.iter().sum(), self.latencies.get(1..).unwrap_or_default());
         let ended = calls - denied - running;
         let error_rate = (ended > 0).then(|| (error + not_sent + unknown) as f64 / ended as f64);
         let [p50_ms, p90_ms, p99_ms] = [50, 90, 99].map(|percent| percentile(bins, percent));
@@ -80,25 +62,25 @@ impl Total {
             p50_ms,
             p90_ms,
             p99_ms,
-            input_tokens: sum(0),
-            output_tokens: sum(1),
-            cost: sum(2).map(Money),
+            input_tokens: self.sums[0],
+            output_tokens: self.sums[1],
+            cost: self.sums[2].map(Money),
         }
     }
 }
 
 /// By nearest rank.
-fn percentile(bins: &[u64], percent: u64) -> Option<u64> {
-    let rank = (bins.iter().sum::<u64>() * percent).div_ceil(100).max(1);
+fn percentile(bins: &[u32], percent: u64) -> Option<u64> {
+    let rank = (bins.iter().copied().map(u64::from).sum::<u64>() * percent).div_ceil(100).max(1);
     let mut seen = 0;
     let bin = bins.iter().position(|count| {
-        seen += count;
+        seen += u64::from(*count);
         seen >= rank
     })?;
     Some(middle(bin as u64))
 }
 
-/// Sixteen bins to each doubling, so no duration is further than 1/32 from the middle of its bin.
+/// Stored segments depend on it. Sixteen bins to each doubling, so no duration is further than 1/32 from the middle of its bin.
 fn bin(duration_ms: u64) -> u16 {
     let shift = duration_ms.max(16).ilog2() - 4;
     (u64::from(shift) * 16 + (duration_ms >> shift)) as u16

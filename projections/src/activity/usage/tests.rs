@@ -1,4 +1,4 @@
-//! Rollups against a count of the rows themselves.
+//! Usage against a count of the rows themselves.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +16,7 @@ use crate::{
     control::Project,
 };
 
-/// Three days of calls, with sequences far enough apart to be rolled up several times. Endings come late,
-/// twice, after an abandonment, or never.
+/// Three days of calls. Endings come late, twice, after an abandonment, or never.
 fn history() -> Vec<Recorded<ActivityEvent>> {
     let mut random = fastrand::Rng::with_seed(1);
     Vec::from_iter((1..=1200).map(|step: u64| {
@@ -126,21 +125,6 @@ async fn usage_equals_a_count_of_the_rows_that_the_viewer_sees(database: Fixture
     }
 }
 
-async fn rows_that_the_writer_remembers_are_counted_as_they_are_stored(database: Fixture) {
-    // A repeated call makes the writer read its rows back, so this history has none.
-    let mut opened = std::collections::HashSet::new();
-    let events = Vec::from_iter(history().into_iter().filter(|recorded| match &recorded.event.data {
-        ActivityEvent::CallStarted(call) => opened.insert(call.request_id),
-        ActivityEvent::CallDenied(call) => opened.insert(call.request_id),
-        _ => true,
-    }));
-    let store = database.with(&[]).await;
-    for batch in events.chunks(23) {
-        store.apply(0, batch, batch[batch.len() - 1].sequence).await.unwrap();
-    }
-    assert_agrees_with_rows(&store, &everything(), &json!({})).await;
-}
-
 async fn a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past(database: Fixture) {
     let (events, query) = (history(), json!({"by": "member", "interval": "hour"}));
     let store = database.with(&events).await;
@@ -158,6 +142,5 @@ async fn a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past(data
 
 on_both!(
     usage_equals_a_count_of_the_rows_that_the_viewer_sees,
-    rows_that_the_writer_remembers_are_counted_as_they_are_stored,
     a_rebuild_gives_the_same_usage_and_pruning_leaves_none_of_the_past,
 );
