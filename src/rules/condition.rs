@@ -2,29 +2,25 @@
 
 use std::{
     collections::HashMap,
-    panic,
-    sync::{Arc, LazyLock, Once},
-    thread,
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use cel::{Context, Deadline, Env, IdedExpr, Value, common::ast::Expr};
 use dashmap::DashMap;
 use serde_json::Value as Json;
-use tokio::sync::{Semaphore, oneshot};
 use toolgate_events::{SecretId, activity::Denial};
 use toolgate_projections::ControlView;
 
 use super::{
     Candidate, Condition, Stop,
     syntax::{INEXACT, arguments_read, has_inexact_number},
+    threads::apart,
 };
 use crate::{json::parse_strictly, log::LogError};
 
 const MAX_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 24;
-/// Address space, of which only what is used takes memory.
-const STACK_BYTES: usize = 256 << 20;
 /// For one condition's loops over the arguments.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 
@@ -140,25 +136,6 @@ fn exactly(json: &Json) -> Option<Value> {
             fields.collect::<Option<HashMap<_, _>>>()?.into()
         }
     })
-}
-
-/// Runs on a thread of its own, since CEL recurses deeper than a usual stack allows. `None` after a panic,
-/// whose message is not printed, as it can quote the arguments.
-async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    const NAME: &str = "cel";
-    static THREADS: Semaphore = Semaphore::const_new(32);
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| match thread::current().name() {
-            Some(NAME) => tracing::error!("CEL panicked on an argument rule"),
-            _ => usual(panic),
-        }));
-    });
-    let (_place, (answer, answered)) = (THREADS.acquire().await.ok()?, oneshot::channel());
-    let thread = thread::Builder::new().name(NAME.into()).stack_size(STACK_BYTES);
-    thread.spawn(move || drop(answer.send(work()))).ok()?;
-    answered.await.ok()
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod rates;
 mod spec;
 mod stop;
 mod syntax;
+mod threads;
 pub mod trial;
 
 use std::{sync::Arc, time::Duration};
