@@ -21,7 +21,7 @@ pub struct Caller<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Reach<'a> {
     server: &'a Arc<Server>,
-    member: MemberId,
+    caller: Caller<'a>,
     account: Option<&'a Account>,
     project: Option<&'a ProjectName>,
 }
@@ -117,8 +117,7 @@ impl<'a> Caller<'a> {
                 Some(projects.intersection(joined).next().ok_or(Denial::NoProjectAccess)?)
             }
         };
-        let member = self.member.id;
-        Ok(Reach { server, member, account: server.accounts.get(&member), project })
+        Ok(Reach { server, caller: self, account: server.accounts.get(&self.member.id), project })
     }
 
     /// The servers that are open to this caller, by name.
@@ -138,7 +137,7 @@ impl<'a> Reach<'a> {
     }
 
     pub fn member(self) -> MemberId {
-        self.member
+        self.caller.member.id
     }
 
     /// The caller's own account at a personal server, working or not.
@@ -214,6 +213,7 @@ impl<'a> Permit<'a> {
     /// The earliest revision whose selections of this action still hold.
     pub fn since(self) -> Revision {
         let of_account = self.reach.account.map_or(0, |account| account.since(&self.definition().name));
-        self.tool.since.max(of_account)
+        let Caller { member, project } = self.reach.caller;
+        self.tool.since.max(of_account).max(member.reaches_since(self.server(), project))
     }
 }

@@ -50,7 +50,7 @@ pub async fn measure(store: &ActivityStore, calls: &Calls) -> Outcome {
         view.projects.extend(projects.clone().map(|name| (name, Project { created: 1, revision: 1 })));
         let (profile, permissions) = (SecretId::generate(), permissions.iter().copied().collect());
         let config = MemberConfig { profile, role: Role::Member, permissions, disabled: false };
-        let member = Member { id: calls.members[1], config, projects: projects.into(), revision: 1 };
+        let member = Member { projects: projects.into(), ..Member::new(calls.members[1], config, 1) };
         let sees = &Visibility::of(&member, &view, calls.end);
         println!("{viewer}:");
         report("pages", &pages, async |query| Ok(store.page(sees, &from_value(query)?).await?.items.len()))

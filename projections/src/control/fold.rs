@@ -34,19 +34,19 @@ impl ControlView {
             }
             ControlEvent::ProjectDeleted(deleted) => released = self.delete_project(&deleted.project)?,
             ControlEvent::ProjectJoined(joined) => {
-                self.projects_of(joined.member, &joined.project)?.insert(joined.project);
+                self.projects_of(joined.member, &joined.project)?;
+                self.member_mut(joined.member)?.join(joined.project);
             }
             ControlEvent::ProjectLeft(left) => {
                 self.projects_of(left.member, &left.project)?.remove(&left.project);
             }
             ControlEvent::MemberAdded(added) => {
-                let member =
-                    Member { id: added.member, config: added.config, projects: BTreeSet::new(), revision };
+                let member = Member::new(added.member, added.config, revision);
                 self.members.insert(member.id, member.into());
             }
             ControlEvent::MemberUpdated(updated) => {
                 let (profile, disabled) = (updated.config.profile, updated.config.disabled);
-                let before = mem::replace(&mut self.member_mut(updated.member)?.config, updated.config);
+                let before = self.member_mut(updated.member)?.configure(updated.config);
                 released.extend((before.profile != profile).then_some(before.profile));
                 if disabled {
                     released.extend(self.revoke_tokens(|token| token.member == updated.member)?);

@@ -7,6 +7,7 @@ mod listing;
 mod rule;
 mod server;
 mod sign_in;
+mod unbroken;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -22,6 +23,7 @@ use toolgate_events::{
     TokenId,
     control::{DEFAULT_RETENTION_DAYS, MemberConfig, Permission, SsoIdentity, TokenIssued},
 };
+pub use unbroken::Gained;
 
 use crate::Provider;
 
@@ -60,6 +62,7 @@ pub struct Member {
     pub id: MemberId,
     pub config: MemberConfig,
     pub projects: BTreeSet<ProjectName>,
+    pub gained: Gained,
     pub revision: Revision,
 }
 
@@ -107,6 +110,11 @@ impl ControlView {
 }
 
 impl Member {
+    /// In no project yet.
+    pub fn new(id: MemberId, config: MemberConfig, revision: Revision) -> Self {
+        Self { id, config, projects: BTreeSet::new(), gained: Gained::default(), revision }
+    }
+
     pub fn has(&self, permission: Permission) -> bool {
         !self.config.disabled && self.config.permissions.contains(&permission)
     }

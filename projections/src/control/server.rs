@@ -8,7 +8,7 @@ use toolgate_events::{
     control::{AuthKind, Scope, ServerConfig},
 };
 
-use super::{Account, Attempt, Definition, Listing, Standing};
+use super::{Account, Attempt, Definition, Gained, Listing, Standing};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Server {
@@ -29,6 +29,7 @@ pub struct Server {
     pub(super) listings: OrdMap<Digest, (Arc<Listing>, usize)>,
     /// Replaced pins. Each holds while an account still lists it, since definitions can differ by account.
     former_pins: Vec<Arc<Definition>>,
+    pub(super) gained: Gained,
 }
 
 impl Server {
@@ -60,12 +61,14 @@ impl Server {
             registration: None,
             listings: OrdMap::new(),
             former_pins: Vec::new(),
+            gained: Gained::default(),
         }
     }
 
     /// Returns the vault entries of the accounts that end.
     pub(super) fn configure(&mut self, config: ServerConfig, revision: Revision) -> Vec<SecretId> {
         let old = mem::replace(&mut self.config, config);
+        self.gained.reopen(&old.projects, &self.config.projects, revision);
         let mut released = Vec::new();
         if self.config.connection != old.connection {
             self.tools = Listing::EMPTY.into();

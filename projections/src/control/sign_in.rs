@@ -1,7 +1,5 @@
 //! How passwords and single sign-on change the view.
 
-use std::collections::BTreeSet;
-
 use toolgate_events::{
     Actor, SecretId,
     control::{MemberMapped, PasswordSet},
@@ -25,14 +23,16 @@ impl ControlView {
 
     pub(super) fn map_member(&mut self, mapped: MemberMapped) -> Result<Vec<SecretId>, FoldError> {
         let MemberMapped { member: id, identity, config, projects } = mapped;
-        let new = Member { id, config: config.clone(), projects: BTreeSet::new(), revision: self.revision };
+        let new = Member::new(id, config.clone(), self.revision);
         self.members.entry(id).or_insert_with(|| new.into());
         let member = self.member_mut(id)?;
-        member.config = config;
+        member.configure(config);
         for project in &member.projects ^ &projects {
             self.projects_of(id, &project)?;
         }
-        self.member_mut(id)?.projects = projects;
+        let member = self.member_mut(id)?;
+        member.projects.retain(|project| projects.contains(project));
+        projects.into_iter().for_each(|project| member.join(project));
         self.identities.insert(id, identity);
         Ok(self.passwords.remove(&id).into_iter().collect())
     }

@@ -100,3 +100,38 @@ async fn every_kind_of_revocation_stops_the_very_next_call_and_is_recorded() {
         assert_eq!(scene.upstream.calls().len(), round + 1, "{path}");
     }
 }
+
+#[tokio::test]
+async fn access_that_is_given_back_needs_a_new_search_and_access_that_goes_on_does_not() {
+    let scene = Scene::of([Tool::new("echo")]).await;
+    let member = scene.person("member").await;
+    for project in ["alpha", "beta"] {
+        scene.project(project, &[&member]).await;
+    }
+    scene.succeed(&member.agent, "fixture.echo").await;
+    let attempt = async || scene.attempt(&member.agent, "fixture.echo").await;
+    let (own, joined) =
+        (format!("/members/{}", member.id), |project| format!("/projects/{project}/members/{}", member.id));
+    for projects in [json!(["alpha", "beta"]), json!("all"), json!(["beta"])] {
+        scene.change_server(json!({"projects": projects})).await;
+        assert_eq!(attempt().await, "ok ok", "{projects}");
+    }
+    scene.admin.delete(&joined("alpha")).await.ok();
+    assert_eq!(attempt().await, "ok ok");
+
+    let server = "/servers/fixture".to_owned();
+    for steps in [
+        [(Method::DELETE, joined("beta"), json!({})), (Method::PUT, joined("beta"), json!({}))],
+        [json!([]), json!(["beta"])]
+            .map(|projects| (Method::PATCH, server.clone(), json!({"projects": projects}))),
+        [json!([]), json!("all")]
+            .map(|projects| (Method::PATCH, server.clone(), json!({"projects": projects}))),
+        [true, false].map(|disabled| (Method::PATCH, own.clone(), json!({"disabled": disabled}))),
+    ] {
+        for (method, path, body) in &steps {
+            Reply::to(scene.admin.request(method.clone(), path).json(body)).await.ok();
+        }
+        assert_eq!(attempt().await, "search_required denied selection_changed", "{steps:?}");
+        scene.succeed(&member.agent, "fixture.echo").await;
+    }
+}

@@ -76,7 +76,7 @@ pub fn viewer(permissions: &[Permission]) -> Member {
     let permissions = permissions.iter().copied().collect();
     let config =
         MemberConfig { profile: SecretId::generate(), role: Role::Member, permissions, disabled: false };
-    Member { id: member(1), config, projects: ["mine".parse().unwrap()].into(), revision: 1 }
+    Member { projects: ["mine".parse().unwrap()].into(), ..Member::new(member(1), config, 1) }
 }
 
 pub fn everything() -> Visibility {
