@@ -6,6 +6,7 @@ mod endpoint;
 mod helpers;
 pub mod protocol;
 mod relay;
+mod shares;
 pub mod transport;
 mod watch;
 

@@ -18,6 +18,10 @@ use crate::gateway::Gateway;
 
 impl Conversation {
     pub(super) async fn watch(self, filter: &mut Filter) -> Result<Changes, RpcError> {
+        let most = self.gateway.settings.limits.max_sessions_per_token;
+        let share = self.gateway.subscribers.streams.take(self.actor.token, most).ok_or_else(|| {
+            RpcError::internal(format_args!("a token may have {most} streams open at once; close one first"))
+        })?;
         filter.tools_list_changed &= self.tools_can_change();
         let wants_tools = filter.tools_list_changed;
         let rules = self.gateway.log.control().changes();
@@ -46,7 +50,7 @@ impl Conversation {
             });
         // The end of the tools' changes is the end of the caller's right to listen.
         let of_tools = changes.filter(move |_| ready(wants_tools)).map(Some).chain(stream::iter([None]));
-        let all = stream::select(of_tools, of_server.map(Some)).scan((), |(), change| ready(change));
+        let all = stream::select(of_tools, of_server.map(Some)).scan(share, |_, change| ready(change));
         Ok(all.take_until(session_end).boxed())
     }
 

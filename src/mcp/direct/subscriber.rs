@@ -4,12 +4,15 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::{sync::OwnedSemaphorePermit, time::sleep};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_events::{Actor, SecretId, activity::ReadKind, now};
 use toolgate_projections::{ControlView, ReadPermit, authorize_read};
 
-use super::reading::{refused, upstream_error};
+use super::{
+    reading::{refused, upstream_error},
+    subscribing::Place,
+};
 use crate::{
     calls::Refusal,
     gateway::Gateway,
@@ -31,7 +34,7 @@ type Source = (SecretId, Option<SecretId>);
 
 pub struct Subscriber {
     reader: Arc<Reader>,
-    resources: Mutex<HashMap<Topic, (Following, OwnedSemaphorePermit)>>,
+    resources: Mutex<HashMap<Topic, (Following, Place)>>,
 }
 
 struct Reader {
@@ -54,7 +57,7 @@ impl Subscriber {
         }
         let topic = Topic::Resource(uri.into());
         check_room(&self.resources.lock(), &topic)?;
-        let place = self.reader.gateway.subscribers.reserve()?;
+        let place = self.reader.gateway.subscribers.reserve(self.reader.actor.token)?;
         let first = self.reader.join(&topic).await?;
         let mut resources = self.resources.lock();
         check_room(&resources, &topic)?;

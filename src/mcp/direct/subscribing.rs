@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use dashmap::DashMap;
 use futures_util::{StreamExt, future::join_all, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use toolgate_events::ContextId;
+use toolgate_events::{ContextId, TokenId};
 
 use super::{
     reading::refused,
@@ -16,12 +16,14 @@ use crate::{
     json,
     mcp::{
         conversation::{Conversation, Offer},
+        shares::{Share, Shares},
         transport::{Answer, Change, Changes, Era, Filter, RpcError},
     },
     upstream::Topic,
 };
 
 const MAX_SUBSCRIPTIONS: usize = 20_000;
+const MAX_PER_TOKEN: usize = 2_000;
 /// A session that has had no stream open for this long loses its subscriptions.
 const UNATTENDED_MINUTES: u32 = 10;
 
@@ -29,21 +31,30 @@ const UNATTENDED_MINUTES: u32 = 10;
 pub struct Subscribers {
     sessions: DashMap<(ContextId, String), Arc<Subscriber>>,
     places: Arc<Semaphore>,
+    shares: Shares,
+    /// Of both eras.
+    pub(in crate::mcp) streams: Shares,
 }
+
+/// One subscription's part of the gateway's limit, and of its token's.
+pub(super) type Place = (OwnedSemaphorePermit, Share);
 
 impl Default for Subscribers {
     fn default() -> Self {
-        Self { sessions: DashMap::new(), places: Semaphore::new(MAX_SUBSCRIPTIONS).into() }
+        let (sessions, shares, streams) = Default::default();
+        Self { sessions, places: Semaphore::new(MAX_SUBSCRIPTIONS).into(), shares, streams }
     }
 }
 
 impl Subscribers {
-    pub(super) fn reserve(&self) -> Result<OwnedSemaphorePermit, RpcError> {
-        self.places.clone().try_acquire_owned().map_err(|_| {
-            RpcError::internal(format_args!(
-                "the gateway's limit of {MAX_SUBSCRIPTIONS} subscriptions is reached"
-            ))
-        })
+    pub(super) fn reserve(&self, token: TokenId) -> Result<Place, RpcError> {
+        let reached = |whose, most| {
+            RpcError::internal(format_args!("{whose} limit of {most} subscriptions is reached"))
+        };
+        let share =
+            self.shares.take(token, MAX_PER_TOKEN).ok_or_else(|| reached("this token's", MAX_PER_TOKEN))?;
+        let place = self.places.clone().try_acquire_owned();
+        Ok((place.map_err(|_| reached("the gateway's", MAX_SUBSCRIPTIONS))?, share))
     }
 
     async fn unattended(&self, key: &(ContextId, String)) {

@@ -160,3 +160,21 @@ async fn refusals_and_limits_are_named() {
     assert!(refusal(NOTE).await.contains("at most 100"));
     assert_eq!(scene.upstream.subscribed().len(), 100);
 }
+
+#[tokio::test]
+async fn a_token_has_only_its_share_of_streams_and_subscriptions() {
+    let scene = Scene::with_flags(&["--max-sessions-per-token=21"], [Tool::new("echo")]).await;
+    scene.change_server(json!({"resources": true})).await;
+    let uris: Vec<_> = (0..100).map(|number| format!("fixture://{number}")).collect();
+    let (filter, mut streams) = (json!({"resourceSubscriptions": uris}), Vec::new());
+    for number in 0..21 {
+        let (stream, agreed) = listen(&scene.agent, filter.clone()).await;
+        assert_eq!(agreed == filter, number < 20, "{number}");
+        streams.push(stream);
+    }
+    let another = || scene.agent.modern(SERVER).request("subscriptions/listen", json!({"notifications": {}}));
+    assert!(Reply::to(another()).await.text.contains("a token may have 21 streams"));
+    assert_eq!(listen(&scene.gateway.agent().await, filter.clone()).await.1, filter);
+    streams.clear();
+    until("a free stream", async || another().send().await.unwrap().status() == 200).await;
+}
