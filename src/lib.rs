@@ -25,6 +25,7 @@ pub mod json;
 pub mod log;
 mod mcp;
 mod models;
+mod peers;
 mod rules;
 pub mod telemetry;
 mod tether;

@@ -72,6 +72,7 @@ impl SessionView {
             }
             SessionEvent::ActionsSelected(selected) => {
                 let Some(mut context) = self.contexts.get_mut(&selected.context) else { return };
+                context.last_used_ms.fetch_max(event.time.timestamp_millis(), Relaxed);
                 let selection = Selection { revision: selected.revision, expires_at: selected.expires_at };
                 for action in &selected.actions {
                     let key = (action.server.clone(), action.tool.clone());

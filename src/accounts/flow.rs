@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use toolgate_events::{Digest, MemberId, Timestamp, now};
+use toolgate_events::{Digest, MemberId, ServerName, Timestamp, now};
 use toolgate_projections::control::Server;
 use url::Url;
 
@@ -54,7 +54,7 @@ impl Accounts {
         let client = self.client(server, member, &personal, &provider).await?;
         let scope = match (&personal.scopes, preset.and_then(|preset| preset.scopes.as_deref())) {
             (Some(chosen), _) => chosen.join(" "),
-            (None, of_preset) => provider.scope(of_preset, &self.turn(server, member).await.lacking),
+            (None, of_preset) => provider.scope(of_preset, &self.turn(&server.name, member).await.lacking),
         };
         let flow = Flow {
             state: format!("{}.{}", server.name, Digest(random())),
@@ -84,7 +84,7 @@ impl Accounts {
         member: MemberId,
         answer: Answer,
     ) -> Result<(), AccountError> {
-        let _turn = self.turn(server, member).await;
+        let mut memory = self.turn(&server.name, member).await;
         let view = self.log.control().view();
         let stray = || {
             CommandError::Invalid(
@@ -92,8 +92,8 @@ impl Accounts {
             )
         };
         let server = view.servers.get(&server.name).ok_or_else(stray)?;
-        let flow = server.attempts.get(&member).and_then(|attempt| attempt.flow).ok_or_else(stray)?;
-        let flow: Flow = command.recall(flow).await?;
+        let id = server.attempts.get(&member).and_then(|attempt| attempt.flow).ok_or_else(stray)?;
+        let flow: Flow = command.recall(id).await?;
         if !same_secret(&answer.state, &flow.state) || flow.expires_at <= now() {
             return Err(stray().into());
         }
@@ -106,13 +106,22 @@ impl Accounts {
             )
         };
         let code = answer.code.ok_or_else(declined)?;
+        if self.claim(id, &mut memory).await?.is_some() {
+            return Err(stray().into());
+        }
         let tokens = self.network.redeem(flow.issuer, &code, &flow.verifier, &flow.redirect_uri).await?;
+        memory.claim = None;
         command.connect_account(server, member, &Grant::Oauth(tokens.into())).await?;
         Ok(())
     }
 
     /// Takes note of a 403's challenge.
     pub async fn note_lacking_scope(&self, server: &Server, member: MemberId, challenge: &str) {
+        self.challenges.tell(&(server.name.clone(), member, challenge.into())).await;
+        self.remember_scope(&server.name, member, challenge).await;
+    }
+
+    pub(super) async fn remember_scope(&self, server: &ServerName, member: MemberId, challenge: &str) {
         const MOST: usize = 50;
         let named = parameter(challenge, "scope").unwrap_or_default();
         let lacking = &mut self.turn(server, member).await.lacking;

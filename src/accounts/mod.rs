@@ -8,6 +8,7 @@ pub mod oauth;
 pub mod pages;
 mod refresh;
 mod revocation;
+mod spending;
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ use crate::{
     catalog::{Auth, Connection, Personal},
     commands::{Command, CommandError, Precondition},
     gateway::Work,
-    log::Log,
+    log::{Claims, Log, LogError},
+    peers::Line,
 };
 
 pub struct Accounts {
@@ -33,6 +35,9 @@ pub struct Accounts {
     public_url: String,
     network: oauth::Network,
     turns: DashMap<(ServerName, MemberId), Arc<tokio::sync::Mutex<refresh::Memory>>>,
+    claims: Option<Claims>,
+    /// The challenges of 403s, since the member may reconnect at another node.
+    challenges: Arc<Line<(ServerName, MemberId, String), ()>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
@@ -54,8 +59,15 @@ impl AccountStatus {
 }
 
 impl Accounts {
-    pub fn open(log: Log, public_url: &str, allow_insecure: bool, work: &Work) -> Arc<Self> {
+    pub async fn open(
+        log: Log,
+        public_url: &str,
+        allow_insecure: bool,
+        work: &Work,
+    ) -> Result<Arc<Self>, LogError> {
         let accounts = Arc::new(Self {
+            claims: spending::claims(&log).await?,
+            challenges: Line::new(&log, "challenges"),
             log,
             work: work.clone(),
             public_url: public_url.into(),
@@ -63,12 +75,24 @@ impl Accounts {
             turns: DashMap::new(),
         });
         work.in_background(accounts.clone().revoke_ended());
-        accounts
+        if accounts.claims.is_some() {
+            work.in_background(accounts.clone().keep_settling());
+        }
+        let own = accounts.clone();
+        accounts.challenges.answer(work, move |(server, member, challenge): (ServerName, _, String)| {
+            let own = own.clone();
+            async move { own.remember_scope(&server, member, &challenge).await }
+        });
+        Ok(accounts)
     }
 
     /// Only whoever holds an account's turn may spend its code or its refresh token, which work once.
-    async fn turn(&self, server: &Server, member: MemberId) -> tokio::sync::OwnedMutexGuard<refresh::Memory> {
-        let turn = self.turns.entry((server.name.clone(), member)).or_default().clone();
+    async fn turn(
+        &self,
+        server: &ServerName,
+        member: MemberId,
+    ) -> tokio::sync::OwnedMutexGuard<refresh::Memory> {
+        let turn = self.turns.entry((server.clone(), member)).or_default().clone();
         turn.lock_owned().await
     }
 

@@ -31,13 +31,13 @@ impl Accounts {
                     known.insert(key, grant);
                 }
             }
-            for (key, (_, grant)) in earlier {
+            for (key, (id, grant)) in earlier {
                 self.turns.remove_if(&key, |_, turn| Arc::strong_count(turn) == 1);
                 let Some(Grant::Oauth(tokens)) = grant else { continue };
-                let (network, slots, (server, member)) = (self.network, slots.clone(), key);
+                let (this, slots, (server, member)) = (self.clone(), slots.clone(), key);
                 tokio::spawn(self.work.to_the_end(async move {
                     let _slot = slots.acquire().await;
-                    if let Err(error) = network.revoke(&tokens).await {
+                    if this.is_first_to_revoke(id).await && let Err(error) = this.network.revoke(&tokens).await {
                         tracing::warn!(%server, %member, "a token was destroyed here, but not revoked: {error}");
                     }
                 }));

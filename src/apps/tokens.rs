@@ -16,11 +16,12 @@ use super::{client::fingerprint, error::OauthError, metadata};
 use crate::{
     accounts::oauth::pkce,
     commands::{Command, CommandError, Committed, Precondition, apps::Consent},
-    gateway::Gateway,
+    gateway::{Gateway, Work},
     http::{
         Problem, Throttle, body,
         sealed::{seal, unseal},
     },
+    log::Log,
 };
 
 /// It seals the grant's id.
@@ -57,8 +58,8 @@ impl Code {
 }
 
 /// Each refresh is an event that is kept for ever, so a client must not refresh in a loop.
-pub fn refresh_throttle(access_lifetime: Duration) -> Throttle<TokenId> {
-    Throttle::new(10, access_lifetime / 8)
+pub fn refresh_throttle(log: &Log, work: &Work, access_lifetime: Duration) -> Throttle<TokenId> {
+    Throttle::open(log, "refreshes", work, 10, access_lifetime / 8)
 }
 
 pub async fn grant(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Json<Value>, OauthError> {
@@ -114,7 +115,7 @@ async fn refresh(gateway: &Gateway, asked: &Asked) -> Result<(TokenId, Committed
     let app = Some(fingerprint(gateway, &asked.client_id));
     let grant = gateway.view().tokens.get(&id).filter(|grant| grant.issued.app == app).cloned();
     let grant = grant.ok_or_else(|| invalid_grant("the refresh token is for another client_id"))?;
-    if !grant.revoked && grant.refreshes == refreshes && !gateway.refreshes.admit(id) {
+    if !grant.revoked && grant.refreshes == refreshes && !gateway.refreshes.admit(id).await? {
         let why = "this grant is refreshed too often; use its access token until that expires";
         return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "throttled", why));
     }

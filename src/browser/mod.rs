@@ -22,7 +22,7 @@ use axum::{
 pub use door::sign_in_first;
 pub use page::{Notice, Page, render};
 pub use passwords::Passwords;
-pub use session::{Posted, Session, same_secret};
+pub use session::{MAX_FORM_BYTES, Posted, Session, same_secret};
 pub use sign_in::first_link;
 pub use sso::{Sso, SsoSettings};
 
@@ -49,7 +49,7 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         .merge(apps::routes())
         .merge(accounts::pages::routes())
         .merge(approvals::page::routes())
-        .merge(console::routes())
+        .merge(console::routes(gateway))
         .route("/style.css", file("text/css", include_str!("style.css")))
         .route("/console.js", file("text/javascript", include_str!("console.js")))
         .route("/icon.svg", file("image/svg+xml", include_str!("icon.svg")))

@@ -54,7 +54,7 @@ struct Offer {
 async fn sign_in(State(gateway): State<Arc<Gateway>>, request: Request) -> Page {
     let Attempt { login, password, next } = body::form(request).await?;
     let login = login.trim().to_lowercase();
-    let guess = gateway.passwords.admit(&login)?;
+    let guess = gateway.passwords.admit(&login).await?;
     let found = find(&gateway, &login).await?;
     let stored = stored(&gateway, found.map(|(_, id)| id)).await?;
     let (true, Some((member, id))) = (guess.proves_right(password, stored).await, found) else {
@@ -94,7 +94,7 @@ async fn change(Posted(session, change): Posted<Change>) -> Page {
     let (gateway, member, old) = (&session.gateway, session.actor.member, current(&session)?);
     if old.is_some() {
         // No login has capitals, so a stranger cannot use up these attempts.
-        let guess = gateway.passwords.admit(&format!("Member {member}"))?;
+        let guess = gateway.passwords.admit(&format!("Member {member}")).await?;
         if !guess.proves_right(change.current, stored(gateway, old).await?).await {
             let why = "that is not your present password; a sign-in link lets you choose a new one";
             return Err(Problem::new(StatusCode::FORBIDDEN, "wrong_password", why).into());

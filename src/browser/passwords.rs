@@ -8,8 +8,9 @@ use tokio::sync::Semaphore;
 use toolgate_events::Digest;
 
 use crate::{
+    gateway::Work,
     http::{Problem, Throttle},
-    log::random,
+    log::{Log, random},
 };
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 12..=256;
@@ -23,17 +24,15 @@ pub struct Passwords {
     all: Throttle<()>,
 }
 
-impl Default for Passwords {
-    fn default() -> Self {
+impl Passwords {
+    pub fn open(log: &Log, work: &Work) -> Self {
         Self {
             turns: Semaphore::new(AT_ONCE).into(),
-            each: Throttle::new(5, Duration::from_mins(1)),
-            all: Throttle::new(30, Duration::from_secs(2)),
+            each: Throttle::open(log, "guesses", work, 5, Duration::from_mins(1)),
+            all: Throttle::open(log, "all-guesses", work, 30, Duration::from_secs(2)),
         }
     }
-}
 
-impl Passwords {
     pub(super) async fn hash(&self, password: String) -> Result<String, Problem> {
         if !LENGTHS.contains(&password.chars().count()) {
             let why = format!("a password has {} to {} characters", LENGTHS.start(), LENGTHS.end());
@@ -44,13 +43,13 @@ impl Passwords {
     }
 
     /// Counts a guess at an account. It must come before any work for the guess.
-    pub(super) fn admit(&self, account: &str) -> Result<Guess<'_>, Problem> {
+    pub(super) async fn admit(&self, account: &str) -> Result<Guess<'_>, Problem> {
         let account = Digest::of(account);
-        if self.all.admit(()) {
-            if self.each.admit(account) {
+        if self.all.admit(()).await? {
+            if self.each.admit(account).await? {
                 return Ok(Guess { passwords: self, account });
             }
-            self.all.forgive(&());
+            self.all.forgive(()).await;
         }
         let why = "there were too many wrong passwords; wait a minute, or use a sign-in link";
         Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "throttled", why))
@@ -79,8 +78,8 @@ impl Guess<'_> {
         });
         let right = check.await == Some(true);
         if right {
-            self.passwords.each.forgive(&self.account);
-            self.passwords.all.forgive(&());
+            self.passwords.each.forgive(self.account).await;
+            self.passwords.all.forgive(()).await;
         }
         right
     }

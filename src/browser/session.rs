@@ -18,7 +18,7 @@ use crate::{
     http::{Problem, body},
 };
 
-const MAX_FORM_BYTES: usize = 1 << 20;
+pub const MAX_FORM_BYTES: usize = 1 << 20;
 
 /// A signed-in member, and the rules as they were when the request arrived.
 pub struct Session {

@@ -25,7 +25,7 @@ use crate::{
 const MAX_DEFINITION_BYTES: usize = 512 << 10;
 
 /// A listed tool that is not offered, and why.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, ToSchema)]
 pub struct SetAside {
     pub name: String,
     pub reason: String,

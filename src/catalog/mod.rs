@@ -10,6 +10,7 @@ mod presets;
 mod reading;
 mod refresh;
 mod schemas;
+mod statuses;
 
 use std::{sync::Arc, time::Duration};
 
@@ -46,6 +47,7 @@ pub struct Catalog {
     /// By connection and member, so that no session is ever shared between accounts.
     personal: DashMap<(SecretId, MemberId), personal::Open>,
     pub schemas: Arc<Schemas>,
+    statuses: Arc<statuses::Statuses>,
 }
 
 struct Link {
@@ -83,6 +85,7 @@ impl Catalog {
         work: &Work,
     ) -> anyhow::Result<Arc<Self>> {
         let catalog = Arc::new(Self {
+            statuses: statuses::Statuses::open(&log, work),
             log,
             connector: Connector::new(settings.limits.upstream())?,
             permitted: settings.permitted(),
@@ -102,13 +105,15 @@ impl Catalog {
         Ok(Route { catalog: self, link: self.link_for(permit.reach()).await?, permit })
     }
 
-    /// How this node's last attempt to list the server went.
+    /// How the last attempt to list the server went.
     pub async fn status(&self, server: &Server) -> ListingStatus {
         if server.is_personal() {
             return self.status_of_accounts(server);
         }
         match self.link(server).await {
-            Ok(link) => link.status.lock().clone(),
+            Ok(link) => {
+                self.statuses.of(server.config.connection).unwrap_or_else(|| link.status.lock().clone())
+            }
             Err(error) => ListingStatus { error: Some(error.to_string()), ..ListingStatus::default() },
         }
     }

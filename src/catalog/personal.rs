@@ -25,7 +25,7 @@ pub(super) struct Holder {
     pub server: Arc<Server>,
     pub member: MemberId,
     pub connected: Revision,
-    credential: SecretId,
+    pub credential: SecretId,
 }
 
 /// A new token gets a new link. Calls on the old one finish there.
@@ -90,16 +90,17 @@ impl Catalog {
         Ok(())
     }
 
-    /// How the last listing of the member's account went, if it is in use on this node.
+    /// How the last listing of the member's account went, if it is in use.
     pub fn account_status(&self, server: &Server, member: MemberId) -> ListingStatus {
-        let open = self.personal.get(&(server.config.connection, member));
-        open.map(|open| open.link.status.lock().clone()).unwrap_or_default()
+        let own = || Some(self.personal.get(&(server.config.connection, member))?.link.status.lock().clone());
+        let credential = server.accounts.get(&member).and_then(|account| account.credential);
+        credential.and_then(|credential| self.statuses.of(credential)).or_else(own).unwrap_or_default()
     }
 
     /// What any account in use says of the server's tools. One account's trouble is not the server's.
     pub(super) fn status_of_accounts(&self, server: &Server) -> ListingStatus {
-        let open = self.personal.iter().filter(|open| open.key().0 == server.config.connection);
-        let newest = open.map(|open| open.link.status.lock().clone()).max_by_key(|status| status.listed_at);
+        let all = server.accounts.keys().map(|member| self.account_status(server, *member));
+        let newest = all.max_by_key(|status| status.listed_at);
         ListingStatus { error: None, ..newest.unwrap_or_default() }
     }
 

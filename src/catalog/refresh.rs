@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_events::{Actor, Timestamp, now};
@@ -16,7 +16,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// The least time between listings that a server can cause.
 const QUIET_PERIOD: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ListingStatus {
     /// Why the last attempt failed. The listing before it stays in use.
     pub error: Option<String>,
@@ -63,6 +63,9 @@ impl Catalog {
             let outcome = self.list(link, server, actor).await;
             *listed_at = Some(began);
             link.report(server, outcome);
+            let source = link.holder.as_ref().map_or(server.config.connection, |holder| holder.credential);
+            let status = link.status.lock().clone();
+            self.statuses.report(source, status).await;
         }
         link.status.lock().error.clone().map_or(Ok(()), |error| Err(RefreshError(error)))
     }

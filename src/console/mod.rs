@@ -39,14 +39,13 @@ use crate::{browser::Page, gateway::Gateway};
 
 type Routes = Router<Arc<Gateway>>;
 
-pub fn routes() -> Routes {
+pub fn routes(gateway: &Arc<Gateway>) -> Routes {
     let pages = [
         services::routes,
         connect::routes,
         servers::routes,
         server::routes,
         rules::routes,
-        playground::routes,
         activity::routes,
         sessions::routes,
         invocations::routes,
@@ -56,7 +55,7 @@ pub fn routes() -> Routes {
         projects::routes,
         models::routes,
     ];
-    pages.into_iter().fold(Router::new(), |all, routes| all.merge(routes()))
+    pages.into_iter().fold(playground::routes(gateway), |all, routes| all.merge(routes()))
 }
 
 /// After a form, so that loading the page again repeats nothing.

@@ -23,8 +23,9 @@ use crate::{
     discovery::Index,
     http::Throttle,
     log::Log,
-    mcp::Subscribers,
+    mcp::{Subscribers, transport::Signal},
     models::Models,
+    peers::Line,
     rules::Rules,
     timeline::Timeline,
 };
@@ -46,6 +47,8 @@ pub struct Gateway {
     pub feeds: crate::feed::Seats,
     pub telemetry: crate::telemetry::Telemetry,
     pub subscribers: Subscribers,
+    /// What a legacy client sends about a request that is open on another node.
+    pub signals: Arc<Line<(uuid::Uuid, Signal), ()>>,
     pub passwords: Passwords,
     pub sso: Sso,
     /// Of apps' grants.
@@ -64,7 +67,7 @@ impl Gateway {
         let public_url =
             settings.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
         let public_url = public_url.unwrap_or_else(|| serve::local_url(address));
-        let accounts = Accounts::open(log.clone(), &public_url, settings.allow_insecure_mcp, &work);
+        let accounts = Accounts::open(log.clone(), &public_url, settings.allow_insecure_mcp, &work).await?;
         let gateway = Arc::new(Self {
             public_url,
             contexts: Contexts::open(log.clone(), settings.limits, &work).await?,
@@ -77,10 +80,11 @@ impl Gateway {
             feeds: Default::default(),
             telemetry: crate::telemetry::Telemetry::from_environment(&work)?,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
-            subscribers: Subscribers::default(),
-            passwords: Passwords::default(),
+            subscribers: Subscribers::open(&log, &work),
+            signals: Line::new(&log, "signals"),
+            passwords: Passwords::open(&log, &work),
             sso: Sso::default(),
-            refreshes: apps::refresh_throttle(settings.app_token_lifetime),
+            refreshes: apps::refresh_throttle(&log, &work, settings.app_token_lifetime),
             settings,
             log,
             work,

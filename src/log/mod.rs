@@ -150,6 +150,11 @@ impl Log {
         self.0.activity.check()
     }
 
+    /// Refuses all calls from now on, and has the program exit.
+    pub fn fail(&self, error: LogError) {
+        self.0.fault.raise(error);
+    }
+
     /// Resolves on a fault after which the program must exit.
     pub async fn failed(&self) -> LogError {
         self.0.fault.raised().await

@@ -18,7 +18,7 @@ use super::{
     helpers,
     protocol::{ToolCall, refusal_result},
     relay::Continuation,
-    transport::{Answer, Changes, Client, Era, Fields, Filter, Request, RpcError, Service},
+    transport::{Answer, Changes, Client, Era, Fields, Filter, Request, RpcError, Service, Signal},
 };
 use crate::{
     calls::{Call, Found},
@@ -139,6 +139,10 @@ impl Service for Conversation {
         let Some(id) = id else { return false };
         self.context = self.gateway.contexts.enter(self.actor, ContextId(id)).await;
         self.context.is_some()
+    }
+
+    async fn pass_on(&self, session: Uuid, signal: Signal) {
+        self.gateway.signals.tell(&(session, signal)).await;
     }
 
     async fn close_session(&self) -> Result<(), Problem> {

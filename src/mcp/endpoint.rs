@@ -43,6 +43,11 @@ impl Offer {
 impl Endpoints {
     pub fn new(gateway: &Arc<Gateway>) -> Self {
         let transport = Transport::new(gateway.work.clone(), gateway.capacity.clone());
+        let own = transport.clone();
+        gateway.signals.answer(&gateway.work, move |(session, signal)| {
+            own.deliver(session, signal);
+            std::future::ready(())
+        });
         Self { gateway: gateway.clone(), transport }
     }
 

@@ -1,7 +1,7 @@
-//! Holds keys to their budgets: the spending in the log, with this gateway's requests that it does not show yet.
+//! Holds keys to their budgets. Every node follows the spending in the log, and the one on duty admits requests.
 
 use std::{
-    collections::HashMap,
+    future::ready,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -14,75 +14,71 @@ use tokio::{
     time::{sleep, timeout},
 };
 use toolgate_events::{
-    ActivityEvent, Digest, RequestId, Stream, Timestamp, TokenId,
+    ActivityEvent, RequestId, Stream, Timestamp, TokenId,
     activity::Denial,
     control::Budget,
     models::{Amount, Reservation},
     now,
 };
 use toolgate_projections::{ControlView, SpendingView, control::Token};
-use utoipa::ToSchema;
 
+use super::books::{Books, Checkpoint, Spending};
 use crate::{
     gateway::Work,
     http::Problem,
-    log::{Batch, Log, LogError, Start, write_private},
+    log::{Log, LogError, Start, write_private},
+    peers::{Line, Tally},
 };
 
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a node that has just come on duty keeps a request waiting.
+const TAKING_OVER: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(10);
 
 pub struct Budgets {
     log: Log,
-    ledger: Mutex<Ledger>,
+    books: Arc<Mutex<Books>>,
     /// Whether the view holds all that was spent before this start.
     ready: watch::Sender<bool>,
+    /// Whether it holds all that was spent before this node came on duty.
+    has_taken_over: watch::Sender<bool>,
+    /// `None` while the spending is not known.
+    tally: Tally<(TokenId, Question), Option<Result<Spending, Denial>>>,
+    endings: Arc<Line<Ending, ()>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Checkpoint {
-    log: Digest,
-    position: u64,
-    view: SpendingView,
-}
+type Ending = (TokenId, RequestId, Option<Amount>);
 
-struct Ledger {
-    logged: Checkpoint,
-    /// A request stays here until its ending has been read back from the log.
-    own: HashMap<TokenId, HashMap<RequestId, Own>>,
-}
-
-struct Own {
-    reservation: Reservation,
-    charged: Option<Amount>,
-}
-
-/// A key's spending in the present period.
-#[derive(Serialize, ToSchema)]
-pub struct Spending {
-    pub charged: Amount,
-    /// What requests in flight hold.
-    pub reserved: Amount,
-    /// Null for a budget that never renews.
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub renews_at: Option<Timestamp>,
+#[derive(Serialize, Deserialize)]
+struct Question {
+    period_end: Option<Timestamp>,
+    reserve: Option<(Budget, RequestId, Reservation)>,
 }
 
 impl Budgets {
     pub async fn open(log: Log, data_dir: &Path, work: &Work) -> anyhow::Result<Arc<Self>> {
-        let (path, head) = (data_dir.join("spending.json"), log.head(Stream::Activity).await?);
-        let stored = std::fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        // One from another log, or from beyond a restored one, is made again.
-        let fits = |stored: &Checkpoint| stored.log == log.identity() && stored.position <= head;
+        let path = data_dir.join("spending.json");
         let empty = Checkpoint { log: log.identity(), position: 0, view: SpendingView::default() };
-        let mut logged = stored.filter(fits).unwrap_or(empty);
-        if !has_budgets(&log.control().view()) {
-            logged.position = head;
+        let books = Arc::new(Mutex::new(Books::new(empty)));
+        let head = resume(&log, &path, &books, work).await?;
+        let position = books.lock().logged.position;
+        tracing::debug!(unread = head - position, "spending resumes");
+
+        let (endings, own) = (Line::new(&log, "charges"), books.clone());
+        endings.answer(work, move |(key, request_id, amount)| {
+            own.lock().settle(key, request_id, amount);
+            ready(())
+        });
+        let (ready, has_taken_over) = (watch::Sender::new(position == head), watch::Sender::new(true));
+        let (own, states) = (books.clone(), [ready.subscribe(), has_taken_over.subscribe()]);
+        let tally = Tally::open(&log, "budgets", work, move |(key, question)| {
+            answer(own.clone(), states.clone(), key, question)
+        });
+        let budgets = Arc::new(Self { log, books, ready, has_taken_over, tally, endings });
+        if budgets.log.fleet().is_shared() {
+            work.in_background(budgets.clone().keep_taking_over());
         }
-        tracing::debug!(unread = head - logged.position, "spending resumes");
-        let ready = watch::Sender::new(logged.position == head);
-        let budgets =
-            Arc::new(Self { log, ledger: Mutex::new(Ledger { logged, own: HashMap::new() }), ready });
         work.in_background(budgets.clone().keep_following(head));
         work.in_background(budgets.clone().keep_checkpointing(path));
         Ok(budgets)
@@ -94,54 +90,55 @@ impl Budgets {
             return Ok(());
         }
         let mut ready = self.ready.subscribe();
-        timeout(CATCH_UP_TIMEOUT, ready.wait_for(|ready| *ready)).await.map(drop).map_err(|_| {
-            Problem::unavailable(
-                "spending_behind",
-                "spending has not caught up with the log; try again shortly",
-            )
-        })
+        timeout(CATCH_UP_TIMEOUT, ready.wait_for(|ready| *ready)).await.map(drop).map_err(|_| behind())
     }
 
     /// `None` for a key without a budget, and while its spending is not known.
     pub async fn spending(&self, key: &Token) -> Option<Spending> {
         let period_end = budget_of(key)?.period.end(now());
         self.ready_for(key.issued.token).await.ok()?;
-        Some(self.ledger.lock().spending(key.issued.token, period_end))
+        self.tally.ask((key.issued.token, Question { period_end, reserve: None })).await.ok()??.ok()
     }
 
-    /// Lets a request pass while the charges and the other requests' reservations leave any of the budget.
-    pub(super) fn reserve(
+    pub(super) async fn reserve(
         &self,
         key: TokenId,
         budget: Budget,
         request_id: RequestId,
         reservation: Reservation,
-    ) -> Result<(), Denial> {
-        let exhausts = |amount: Amount| {
-            budget.tokens.is_some_and(|most| amount.tokens >= most)
-                || budget.cost.is_some_and(|most| amount.cost >= most)
-        };
-        let mut ledger = self.ledger.lock();
-        let Spending { charged, reserved, .. } = ledger.spending(key, reservation.period_end);
-        if exhausts(charged) {
-            return Err(Denial::BudgetExceeded);
-        }
-        if exhausts(charged + reserved) {
-            return Err(Denial::BudgetReserved);
-        }
-        ledger.own.entry(key).or_default().insert(request_id, Own { reservation, charged: None });
-        Ok(())
+    ) -> Result<Result<(), Denial>, Problem> {
+        let question =
+            Question { period_end: reservation.period_end, reserve: Some((budget, request_id, reservation)) };
+        Ok(self.tally.ask((key, question)).await?.ok_or_else(behind)?.map(drop))
     }
 
-    pub(super) fn charge(&self, key: TokenId, request_id: RequestId, amount: Amount) {
-        if let Some(own) = self.ledger.lock().own.get_mut(&key).and_then(|own| own.get_mut(&request_id)) {
-            own.charged = Some(amount);
+    /// Without an amount, the request is one of which the log holds nothing.
+    /// If this does not reach the node on duty, the reservation stands until that has read the log.
+    pub(super) fn settle(&self, key: TokenId, request_id: RequestId, amount: Option<Amount>) {
+        self.books.lock().settle(key, request_id, amount);
+        if self.log.fleet().is_shared() {
+            let endings = self.endings.clone();
+            tokio::spawn(async move { endings.tell(&(key, request_id, amount)).await });
         }
     }
 
-    /// For a request of which the log holds nothing.
-    pub(super) fn release(&self, key: TokenId, request_id: RequestId) {
-        self.ledger.lock().forget(key, request_id);
+    /// A node that comes on duty first reads what the one before it admitted.
+    async fn keep_taking_over(self: Arc<Self>) {
+        loop {
+            self.has_taken_over.send_replace(false);
+            self.log.fleet().until_duty_is(true).await;
+            let head = loop {
+                match self.log.head(Stream::Activity).await {
+                    Ok(head) => break head,
+                    Err(_) => sleep(CHECKPOINT_INTERVAL).await,
+                }
+            };
+            while has_budgets(&self.log.control().view()) && self.books.lock().logged.position < head {
+                sleep(POLL).await;
+            }
+            self.has_taken_over.send_replace(true);
+            self.log.fleet().until_duty_is(false).await;
+        }
     }
 
     async fn keep_following(self: Arc<Self>, head_at_start: u64) {
@@ -152,10 +149,10 @@ impl Budgets {
 
     async fn follow(&self, head_at_start: u64) -> Result<std::convert::Infallible, LogError> {
         self.idle_until_a_budget_exists().await;
-        let mut reader = self.log.read::<ActivityEvent>(Start::After(self.ledger.lock().logged.position));
+        let mut reader = self.log.read::<ActivityEvent>(Start::After(self.books.lock().logged.position));
         loop {
             let batch = reader.next().await?;
-            self.ledger.lock().apply(&batch);
+            self.books.lock().apply(&batch);
             if batch.position >= head_at_start && !*self.ready.borrow() {
                 self.ready.send_replace(true);
             }
@@ -167,11 +164,12 @@ impl Budgets {
         loop {
             // The head first: if there is no budget afterwards, nothing up to it was charged to one.
             let head = self.log.head(Stream::Activity).await;
+            let is_current = self.log.health().is_ok();
             if has_budgets(&self.log.control().view()) {
                 return;
             }
-            if let Ok(head) = head {
-                self.ledger.lock().logged.position = head;
+            if let (Ok(head), true) = (head, is_current) {
+                self.books.lock().logged.position = head;
             }
             let mut changes = self.log.control().changes();
             let issued = changes.wait_for(|_| has_budgets(&self.log.control().view()));
@@ -183,7 +181,7 @@ impl Budgets {
         let mut saved = 0;
         loop {
             sleep(CHECKPOINT_INTERVAL).await;
-            let Some(mut checkpoint) = self.ledger.lock().newer_than(saved) else { continue };
+            let Some(mut checkpoint) = self.books.lock().newer_than(saved) else { continue };
             let view = self.log.control().view();
             checkpoint.view.retain(|key| view.tokens.get(key).is_none_or(|key| !key.revoked));
             saved = checkpoint.position;
@@ -196,40 +194,45 @@ impl Budgets {
     }
 }
 
-impl Ledger {
-    fn apply(&mut self, batch: &Batch<ActivityEvent>) {
-        for event in batch.events.iter().map(|recorded| &recorded.event) {
-            self.logged.view.apply(event);
-            if let (ActivityEvent::ModelFinished(finished), Some(actor)) = (&event.data, event.actor) {
-                self.forget(actor.token, finished.ending.request_id);
-            }
-        }
-        self.logged.position = batch.position;
+/// Finds the checkpoint to go on from, and returns the head of the stream.
+async fn resume(log: &Log, path: &Path, books: &Arc<Mutex<Books>>, work: &Work) -> Result<u64, LogError> {
+    let (peers, own) = (Line::<(), Checkpoint>::new(log, "spending"), books.clone());
+    peers.answer(work, move |()| ready(own.lock().logged.clone()));
+    let stored = std::fs::read(path).ok().and_then(|json| serde_json::from_slice::<Checkpoint>(&json).ok());
+    // One from another log, or from beyond a restored one, is made again.
+    let mut stored = stored.filter(|stored| stored.log == log.identity());
+    if stored.is_none() && has_budgets(&log.control().view()) {
+        // Other nodes know of spending whose events have expired.
+        stored = peers.ask_all(&()).await.into_iter().max_by_key(|checkpoint| checkpoint.position);
     }
+    let (head, is_current) = (log.head(Stream::Activity).await?, log.health().is_ok());
+    let logged = &mut books.lock().logged;
+    if let Some(stored) = stored.filter(|stored| stored.position <= head) {
+        *logged = stored;
+    }
+    if is_current && !has_budgets(&log.control().view()) {
+        logged.position = head;
+    }
+    Ok(head)
+}
 
-    fn forget(&mut self, key: TokenId, request_id: RequestId) {
-        self.own.get_mut(&key).map(|own| own.remove(&request_id));
+async fn answer(
+    books: Arc<Mutex<Books>>,
+    states: [watch::Receiver<bool>; 2],
+    key: TokenId,
+    Question { period_end, reserve }: Question,
+) -> Option<Result<Spending, Denial>> {
+    for mut state in states {
+        timeout(TAKING_OVER, state.wait_for(|holds| *holds)).await.ok()?.ok()?;
     }
+    let mut books = books.lock();
+    let reserved =
+        reserve.map_or(Ok(()), |(budget, id, reservation)| books.reserve(key, budget, id, reservation));
+    Some(reserved.map(|()| books.spending(key, period_end)))
+}
 
-    fn newer_than(&self, position: u64) -> Option<Checkpoint> {
-        (self.logged.position > position).then(|| self.logged.clone())
-    }
-
-    fn spending(&self, key: TokenId, period_end: Option<Timestamp>) -> Spending {
-        let (logged, own) = (self.logged.view.of(key, period_end), self.own.get(&key));
-        let mut charged = logged.map(|logged| logged.charged).unwrap_or_default();
-        let open = logged.into_iter().flat_map(|logged| &logged.reserved);
-        let others = open.filter(|(request_id, _)| own.is_none_or(|own| !own.contains_key(request_id)));
-        let mut reserved = others.map(|(_, amount)| *amount).sum();
-        for own in own.into_iter().flat_map(HashMap::values) {
-            match own.charged {
-                _ if own.reservation.period_end != period_end => {}
-                Some(amount) => charged = charged + amount,
-                None => reserved = own.reservation.amount + reserved,
-            }
-        }
-        Spending { charged, reserved, renews_at: period_end }
-    }
+fn behind() -> Problem {
+    Problem::unavailable("spending_behind", "spending has not caught up with the log; try again shortly")
 }
 
 fn budget_of(key: &Token) -> Option<Budget> {

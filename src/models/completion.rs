@@ -110,13 +110,12 @@ impl Completion {
         let deny = |reason| self.deny(&view, reason);
         let permit = authorize_model(&view, actor.token, &request.model, time).map_err(deny)?;
         let (input, output) = (request.most_input_tokens, request.most_output_tokens);
-        let reserved = permit.budget.map(|budget| {
-            let reservation = Reservation {
-                amount: amount(permit.prices, input, output),
-                period_end: budget.period.end(time),
-            };
-            budgets.reserve(actor.token, budget, request_id, reservation).map(|()| reservation)
-        });
+        let mut reserved = None;
+        if let Some(budget) = permit.budget {
+            let (amount, period_end) = (amount(permit.prices, input, output), budget.period.end(time));
+            let reservation = *reserved.insert(Reservation { amount, period_end });
+            budgets.reserve(actor.token, budget, request_id, reservation).await?.map_err(deny)?;
+        }
         let started = ModelStarted {
             node: gateway.log.fleet().stamp(),
             request_id,
@@ -125,7 +124,7 @@ impl Completion {
             revision: view.revision,
             project: permit.project.cloned(),
             session: self.session.clone(),
-            reserved: reserved.transpose().map_err(deny)?,
+            reserved,
         };
         let meter = Meter {
             gateway: gateway.clone(),
@@ -143,7 +142,7 @@ impl Completion {
         match gateway.log.append_durably(&Event { time, ..Event::new(Some(actor), started) }).await {
             Ok(()) => Ok((meter, endpoint)),
             Err(LogError::Unavailable(_)) => {
-                budgets.release(actor.token, request_id);
+                budgets.settle(actor.token, request_id, None);
                 Err(unrecorded().into())
             }
             Err(_) => Err(meter.fail(unrecorded())),

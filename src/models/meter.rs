@@ -106,7 +106,7 @@ impl Meter {
             (None, _) => amount(prices, input, output.max(self.written)),
         });
         if let Some(charged) = charged {
-            self.gateway.models.budgets.charge(self.actor.token, request_id, charged);
+            self.gateway.models.budgets.settle(self.actor.token, request_id, Some(charged));
         }
         let duration_ms = u64::try_from(self.began.elapsed().as_millis()).ok();
         tracing::debug!(%request_id, ?outcome, ?cause, duration_ms, "model request");

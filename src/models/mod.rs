@@ -1,5 +1,6 @@
 //! The model endpoint: OpenAI's chat completions, in front of the providers that an admin adds.
 
+mod books;
 mod budgets;
 mod completion;
 mod connection;
@@ -12,7 +13,8 @@ mod stream;
 
 use std::{path::Path, sync::Arc};
 
-pub use budgets::{Budgets, Spending};
+pub use books::Spending;
+pub use budgets::Budgets;
 pub use completion::{Answer, Completion};
 pub use connection::ProviderConnection;
 pub use endpoint::router;

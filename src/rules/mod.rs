@@ -64,7 +64,7 @@ impl Rules {
         let rules = Arc::new(Self {
             approvals: Approvals::open(log.clone()).await?,
             conditions: Conditions::default(),
-            rates: Rates::default(),
+            rates: Rates::open(log, work),
             keys: Keys::open(log).await?,
         });
         work.in_background(rules.clone().tidy(log.clone()));
@@ -74,7 +74,16 @@ impl Rules {
     /// A call that is stopped counts against no limit, and keeps no key.
     pub async fn admit(&self, call: &Candidate<'_>) -> Result<Admission, Stop> {
         self.conditions.check(call).await?;
-        let places = self.rates.reserve(call)?;
+        let places = self.rates.reserve(call).await?;
+        let admission = self.claim(call).await;
+        if admission.is_err() {
+            self.rates.give_back(places).await;
+        }
+        admission
+    }
+
+    /// Takes the call's key, and uses up its approval.
+    async fn claim(&self, call: &Candidate<'_>) -> Result<Admission, Stop> {
         let mut admission = Admission { approval: None, claim: self.keys.claim(call).await? };
         if let Some(terms) = call.approval.filter(|_| call.continues.is_none()) {
             match self.approvals.use_or_request(call, terms).await {
@@ -85,7 +94,6 @@ impl Rules {
                 }
             }
         }
-        places.keep();
         Ok(admission)
     }
 

@@ -1,5 +1,6 @@
 //! Personal accounts, and the browser session that connecting one takes.
 
+mod fleet;
 mod lifecycle;
 mod links;
 mod oidc;

@@ -5,6 +5,7 @@ mod dialogue;
 mod direct;
 mod discovery;
 mod eras;
+mod fleet;
 mod limits;
 mod outcomes;
 mod payloads;

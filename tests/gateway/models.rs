@@ -2,6 +2,7 @@
 
 mod budgets;
 mod endpoint;
+mod fleet;
 mod keys;
 mod timeline;
 

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod arguments;
+mod fleet;
 mod keys;
 mod rates;
 mod setting;

@@ -8,9 +8,10 @@ use tokio::process::Command;
 use crate::support::{
     eras::LEGACY,
     gateway::TestGateway,
+    pair::Pair,
     peers::{self, EVERYTHING, HttpPeer},
     scene::Scene,
-    upstream::{Behaviour, MODERN, Tool},
+    upstream::{Behaviour, FixtureUpstream, MODERN, Tool},
     wait::within_deadline,
 };
 
@@ -47,6 +48,23 @@ async fn sdk_clients_of_both_eras_call_a_listed_tool_and_answer_its_question() {
                 calls[0].result
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn sdk_clients_search_execute_and_answer_through_a_load_balancer() {
+    let Pair { scene, .. } = &Pair::start().await;
+    let upstream = FixtureUpstream::start([Tool::new("ask").does(Behaviour::Elicit)]).await;
+    upstream.configure(|settings| settings.version = MODERN);
+    scene.gateway.add_server("asking", &upstream).await;
+    let typescript = |sdk| peers::node(&["typescript_client.js", sdk]);
+    for client in [typescript("v1"), typescript("v2"), peers::python(&["python_client.py"])] {
+        let plan = json!([
+            {"name": "search_tools", "arguments": {"name": "asking.ask"}},
+            {"name": "execute_tool", "arguments": {"name": "asking.ask", "arguments": {}}},
+        ]);
+        let result = &run(client, &scene.gateway, "/mcp", plan).await.calls[1].result;
+        assert!(result["content"][0]["text"].as_str().unwrap().contains("caller"), "{result}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod apps;
 mod clients;
+mod fleet;
 mod passwords;
 mod sso;
 

@@ -30,6 +30,8 @@ pub struct Tokens {
     /// Only if the provider stated one.
     pub life: Option<Life>,
     pub issuer: Issuer,
+    /// When these replaced a token that the server had refused.
+    pub after_refusal: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -105,7 +107,7 @@ impl Network {
             refresh_at: asked_at + life - MARGIN.min(life / 2),
             expires_at: asked_at + life,
         });
-        Ok(Tokens { access, refresh: token("refresh_token"), life, issuer })
+        Ok(Tokens { access, refresh: token("refresh_token"), life, issuer, after_refusal: None })
     }
 }
 

@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use super::{
     HOME,
+    elsewhere::homed,
     fields::{self, Field, Kind, Typed},
     gate::Proposal,
     page::back_to,
@@ -85,7 +86,7 @@ pub async fn submit(
         Ok(arguments) => arguments,
         Err(fault) => return render(Form { fault: Some(fault), ..form }).map(refused),
     };
-    let id = Uuid::new_v4();
+    let id = homed(&session.gateway, Uuid::new_v4());
     let thread = threads.open(session.actor, id);
     thread.lock().await.propose(&session, Proposal::new(name.clone(), &arguments, None)).await?;
     Ok(back_to(id))

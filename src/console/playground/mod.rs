@@ -1,6 +1,7 @@
 //! The Playground: a member tries actions by hand or through a model, and approves each one first.
 
 mod chat;
+mod elsewhere;
 mod fields;
 mod form;
 mod gate;
@@ -26,16 +27,20 @@ use crate::{
 
 const HOME: &str = "/playground";
 
-pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new()
-        .route(HOME, get(search::show))
-        .route("/playground/action", get(form::show).post(form::submit))
-        .route("/playground/chat", get(page::offer_chat))
+pub fn routes(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
+    let threads = Extension(Arc::<thread::Threads>::default());
+    let of_threads = Router::new()
         .route("/playground/{thread}", get(page::show))
         .route("/playground/{thread}/message", post(page::say))
         .route("/playground/{thread}/decision", post(page::decide))
         .route("/playground/{thread}/images/{entry}/{image}", get(page::image))
-        .route_layer(Extension(Arc::<thread::Threads>::default()))
+        .route_layer(threads.clone());
+    Router::new()
+        .route(HOME, get(search::show))
+        .route("/playground/action", get(form::show).post(form::submit))
+        .route("/playground/chat", get(page::offer_chat))
+        .route_layer(threads)
+        .merge(elsewhere::at_home(of_threads, gateway))
 }
 
 /// The helpers, as an agent of this member's would have them.

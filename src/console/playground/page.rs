@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::{
     HOME,
     chat::Chat,
+    elsewhere::homed,
     gate::standing,
     thread::{Entry, Thread, Threads},
 };
@@ -74,7 +75,7 @@ pub async fn offer_chat(session: Session) -> Page {
         let label: String = session.command().recall(session.view.tokens[&key.token].issued.label).await?;
         choices.push((format!("{} {model}", key.token), format!("{model}, on the key “{label}”")));
     }
-    render(NewChat { frame, id: Uuid::new_v4(), choices })
+    render(NewChat { frame, id: homed(&session.gateway, Uuid::new_v4()), choices })
 }
 
 pub async fn show(Extension(threads): Kept, session: Session, Path(id): Path<Uuid>) -> Page {
@@ -100,6 +101,8 @@ pub async fn say(
         return Err(CommandError::Invalid("write a message first".into()).into());
     }
     let chat = form.model.map(|choice| chosen(&session, &choice)).transpose()?;
+    // The node that offered the form may have stopped since.
+    let id = homed(&session.gateway, id);
     let thread =
         if chat.is_some() { threads.open(session.actor, id) } else { threads.find(session.actor, id)? };
     let mut thread = thread.lock().await;

@@ -1,5 +1,6 @@
 //! `/mcp/tools` and `/mcp/servers/{name}`: actions as ordinary tools, where listing takes the place of searching.
 
+mod handover;
 pub mod names;
 mod reading;
 mod subscriber;

@@ -1,6 +1,13 @@
 //! One client's subscriptions at one server. Each is live only while its caller may read, on the caller's own link.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
@@ -35,6 +42,8 @@ type Source = (SecretId, Option<SecretId>);
 pub struct Subscriber {
     reader: Arc<Reader>,
     resources: Mutex<HashMap<Topic, (Following, Place)>>,
+    /// Whether the session's latest stream was opened at this node.
+    has_stream: AtomicBool,
 }
 
 struct Reader {
@@ -48,7 +57,7 @@ struct Reader {
 impl Subscriber {
     pub fn new(gateway: Arc<Gateway>, actor: Actor, server: &str, era: Era) -> Arc<Self> {
         let reader = Reader { gateway, actor, server: server.into(), era, mailbox: Arc::default() };
-        Arc::new(Self { reader: reader.into(), resources: Mutex::default() })
+        Arc::new(Self { reader: reader.into(), resources: Mutex::default(), has_stream: false.into() })
     }
 
     pub async fn subscribe(&self, uri: &str) -> Result<(), RpcError> {
@@ -67,6 +76,30 @@ impl Subscriber {
 
     pub fn unsubscribe(&self, uri: &str) {
         self.resources.lock().remove(&Topic::Resource(uri.into()));
+    }
+
+    pub fn has_stream(&self) -> bool {
+        self.has_stream.load(SeqCst)
+    }
+
+    pub fn take_stream(&self) {
+        self.has_stream.store(true, SeqCst);
+    }
+
+    /// Ends the subscriptions here, for the node that has the stream now, and returns their URIs.
+    pub fn give_up(&self) -> Vec<String> {
+        self.has_stream.store(false, SeqCst);
+        let uri = |(topic, _)| if let Topic::Resource(uri) = topic { Some(uri.to_string()) } else { None };
+        self.resources.lock().drain().filter_map(uri).collect()
+    }
+
+    /// Takes up a subscription that another node gave up. As after any gap, its client gets a notice.
+    pub fn adopt(&self, uri: &str) {
+        let (topic, mut resources) = (Topic::Resource(uri.into()), self.resources.lock());
+        let place = self.reader.gateway.subscribers.reserve(self.reader.actor.token);
+        if let Ok(place) = check_room(&resources, &topic).and(place) {
+            resources.insert(topic.clone(), (self.reader.follow(topic, None), place));
+        }
     }
 
     /// A list that the caller may not read yet is followed from when they may.

@@ -8,17 +8,21 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolgate_events::{ContextId, TokenId};
 
 use super::{
+    handover::{Handovers, Wish, grant},
     reading::refused,
     subscriber::{MAX_RESOURCES, Subscriber, too_many},
 };
 use crate::{
     calls::Refusal,
+    gateway::Work,
     json,
+    log::Log,
     mcp::{
         conversation::{Conversation, Offer},
         shares::{Share, Shares},
         transport::{Answer, Change, Changes, Era, Filter, RpcError},
     },
+    peers::Line,
     upstream::Topic,
 };
 
@@ -29,24 +33,31 @@ const UNATTENDED_MINUTES: u32 = 10;
 
 /// The legacy sessions' subscribers, which outlast a request.
 pub struct Subscribers {
-    sessions: DashMap<(ContextId, String), Arc<Subscriber>>,
+    sessions: Arc<DashMap<Key, Arc<Subscriber>>>,
+    pub(super) line: Arc<Handovers>,
     places: Arc<Semaphore>,
     shares: Shares,
     /// Of both eras.
     pub(in crate::mcp) streams: Shares,
 }
 
+/// A session, and a server's name.
+pub(super) type Key = (ContextId, String);
 /// One subscription's part of the gateway's limit, and of its token's.
 pub(super) type Place = (OwnedSemaphorePermit, Share);
 
-impl Default for Subscribers {
-    fn default() -> Self {
-        let (sessions, shares, streams) = Default::default();
-        Self { sessions, places: Semaphore::new(MAX_SUBSCRIPTIONS).into(), shares, streams }
-    }
-}
-
 impl Subscribers {
+    pub fn open(log: &Log, work: &Work) -> Self {
+        let (sessions, shares, streams) = Default::default();
+        let (places, line) = (Semaphore::new(MAX_SUBSCRIPTIONS).into(), Line::new(log, "subscriptions"));
+        let subscribers = Self { sessions, places, shares, streams, line };
+        let sessions = subscribers.sessions.clone();
+        subscribers.line.answer(work, move |(key, wish): (Key, Wish)| {
+            grant(sessions.get(&key).map(|own| own.clone()), wish)
+        });
+        subscribers
+    }
+
     pub(super) fn reserve(&self, token: TokenId) -> Result<Place, RpcError> {
         let reached = |whose, most| {
             RpcError::internal(format_args!("{whose} limit of {most} subscriptions is reached"))
@@ -57,7 +68,7 @@ impl Subscribers {
         Ok((place.map_err(|_| reached("the gateway's", MAX_SUBSCRIPTIONS))?, share))
     }
 
-    async fn unattended(&self, key: &(ContextId, String)) {
+    async fn unattended(&self, key: &Key) {
         let mut minutes = 0;
         while minutes < UNATTENDED_MINUTES {
             tokio::time::sleep(Duration::from_mins(1)).await;
@@ -70,11 +81,13 @@ impl Subscribers {
 impl Conversation {
     /// A legacy client's `resources/subscribe`, or else its `resources/unsubscribe`.
     pub(in crate::mcp) async fn set_subscribed(&self, uri: &str, is_wanted: bool) -> Answer {
-        let (_, subscriber) = self.subscriber().ok_or_else(|| refused(Refusal::not_allowed()))?;
+        let found = self.subscriber().zip(self.context.as_ref());
+        let ((server, subscriber), context) = found.ok_or_else(|| refused(Refusal::not_allowed()))?;
+        let (all, key) = (&self.gateway.subscribers, (context.id, server.into()));
         if is_wanted {
-            subscriber.subscribe(uri).await?;
+            all.subscribe(&key, &subscriber, uri).await?;
         } else {
-            subscriber.unsubscribe(uri);
+            all.unsubscribe(&key, &subscriber, uri).await;
         }
         Ok(json::literal("{}").to_owned())
     }
@@ -89,8 +102,10 @@ impl Conversation {
             (filter.resources_list_changed, filter.prompts_list_changed) = (false, false);
             return Ok(stream::empty().boxed());
         };
-        // Only a client without a session is told what it will hear of.
-        if self.context.is_none() {
+        if let Some(context) = &self.context {
+            self.gateway.subscribers.gather(&(context.id, server.into()), &subscriber).await;
+        } else {
+            // Only a client without a session is told what it will hear of.
             let offered = self.readable(&self.gateway.view(), server).await;
             filter.resources_list_changed &= offered.resource_changes;
             filter.prompts_list_changed &= offered.prompt_changes;

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, sync::LazyLock};
 
 use serde_json::{Value, json, value::RawValue};
-use toolgate_events::ContextId;
-use toolgate_projections::Context;
+use toolgate_events::{ContextId, now};
+use toolgate_projections::{Context, authorize};
 
 use super::{Conversation, TOOLS};
 use crate::{calls::Refusal, contexts::Handle, json};
@@ -32,6 +32,15 @@ impl Conversation {
                 self.gateway.contexts.enter(self.actor, handle.context(self.actor)).await.map(Cow::Owned)
             }
             None => self.context.as_ref().map(Cow::Borrowed),
+        }
+    }
+
+    /// Whether the action lacks only a selection, which another node may have just recorded.
+    pub(super) fn may_be_behind(&self, context: &Context, action: &str) -> bool {
+        self.gateway.log.fleet().is_shared() && {
+            let (view, time) = (self.gateway.view(), now());
+            authorize(&view, self.actor.token, action, time)
+                .is_ok_and(|permit| context.selection(permit, time).is_err())
         }
     }
 

@@ -42,7 +42,12 @@ impl Conversation {
                 return Ok(refusal_result(&refusal));
             }
         };
-        let (context, arguments) = (self.context_named(context.as_deref()).await, as_object(arguments));
+        let (mut context, arguments) = (self.context_named(context.as_deref()).await, as_object(arguments));
+        if let Some(id) =
+            context.as_deref().filter(|context| self.may_be_behind(context, &name)).map(|it| it.id)
+        {
+            context = Box::pin(self.gateway.contexts.enter_afresh(self.actor, id)).await.map(Cow::Owned);
+        }
         let call = self.call(&name, Found::BySearch(context.as_deref()), &arguments);
         let call = Call { idempotency_key: given(idempotency_key.as_deref()), ..call };
         relay::tool_answer(relay::carry(&call, request_id, continuation, client).await, client.era)

@@ -30,19 +30,18 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
-    pub fn deliver(&self, session: Uuid, signal: Signal) {
+    pub fn deliver(&self, session: Uuid, signal: Signal) -> Option<Signal> {
         match signal {
-            Signal::Cancel(id) => {
-                if let Some(cancel) = self.requests.get(&(session, id.into())) {
-                    cancel.cancel();
-                }
-            }
-            Signal::Reply(id, reply) => {
-                if let Some((_, asker)) = self.questions.remove(&(session, id.into())) {
-                    drop(asker.send(reply));
-                }
-            }
+            Signal::Cancel(id) => match self.requests.get(&(session, id.get().into())) {
+                Some(cancel) => cancel.cancel(),
+                None => return Some(Signal::Cancel(id)),
+            },
+            Signal::Reply(id, reply) => match self.questions.remove(&(session, id.get().into())) {
+                Some((_, asker)) => drop(asker.send(reply)),
+                None => return Some(Signal::Reply(id, reply)),
+            },
         }
+        None
     }
 }
 

@@ -16,7 +16,8 @@ pub struct Incoming {
 }
 
 /// A message about an earlier request, with that request's id.
-pub(super) enum Signal {
+#[derive(Serialize, Deserialize)]
+pub enum Signal {
     Cancel(Box<RawValue>),
     Reply(Box<RawValue>, Reply),
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use client::Client;
 pub use era::{Era, Fields, check_mirror, decode_header};
 pub use framing::Rejection;
-pub use jsonrpc::{Answer, Incoming, Request, RpcError};
+pub use jsonrpc::{Answer, Incoming, Request, RpcError, Signal};
 pub use service::{Change, Changes, Service};
 pub use streams::Filter;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -43,6 +43,11 @@ impl Transport {
             streams: Semaphore::new(limit).into(),
             waiting: Default::default(),
         })
+    }
+
+    /// Gives the signal back if its request is not open here.
+    pub fn deliver(&self, session: uuid::Uuid, signal: Signal) -> Option<Signal> {
+        self.waiting.deliver(session, signal)
     }
 
     fn reserve(

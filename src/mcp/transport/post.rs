@@ -111,7 +111,11 @@ impl Transport {
         }
         let session = if era == Era::Legacy { session::enter(&mut service, headers).await? } else { None };
         if let Some(session) = session {
-            signals.into_iter().for_each(|signal| self.waiting.deliver(session.id, signal));
+            for signal in signals {
+                if let Some(stray) = self.deliver(session.id, signal) {
+                    service.pass_on(session.id, stray).await;
+                }
+            }
         }
         if requests.is_empty() {
             return Ok(StatusCode::ACCEPTED.into_response());

@@ -5,7 +5,7 @@ use futures_util::stream::BoxStream;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Answer, Client, Era, Fields, Filter, Request, RpcError};
+use super::{Answer, Client, Era, Fields, Filter, Request, RpcError, Signal};
 use crate::{http::Problem, upstream::Topic};
 
 pub enum Change {
@@ -50,6 +50,11 @@ pub trait Service: Send + Sync + Sized + 'static {
 
     /// Whether the caller may go on in this session, or without one.
     fn enter_session(&mut self, id: Option<Uuid>) -> impl Future<Output = bool> + Send;
+
+    /// Takes a signal whose request is not open in this process.
+    fn pass_on(&self, _session: Uuid, _signal: Signal) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     /// Ends the session that was entered.
     fn close_session(&self) -> impl Future<Output = Result<(), Problem>> + Send;

@@ -4,6 +4,8 @@ mod book;
 mod call;
 pub mod page;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard};
 use toolgate_events::{
@@ -14,18 +16,24 @@ use toolgate_events::{
 };
 use toolgate_projections::{Caller, ControlView};
 use utoipa::ToSchema;
+use uuid::Uuid;
 
 use self::book::{Book, Record};
 use super::{ATTEMPTS, contended, take_turn};
 use crate::{
     http::Problem,
-    log::{Log, LogError},
+    log::{Claims, Log, LogError},
 };
 
 pub struct Approvals {
     log: Log,
     book: Mutex<Book>,
+    /// The right to record a decision. `None` with a private server.
+    deciders: Option<Claims>,
 }
+
+/// How long a node has to itself to record a decision.
+const DECIDING: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Approval {
@@ -72,7 +80,11 @@ pub enum ApprovalError {
 
 impl Approvals {
     pub(super) async fn open(log: Log) -> Result<Self, LogError> {
-        Ok(Self { book: Book::open(&log).await?.into(), log })
+        let mut deciders = None;
+        if log.fleet().is_shared() {
+            deciders = Some(log.claims("TOOLGATE_DECISIONS", "toolgate.decisions.", DECIDING).await?);
+        }
+        Ok(Self { book: Book::open(&log).await?.into(), log, deciders })
     }
 
     /// Those that `person` may see, newest first.
@@ -113,6 +125,14 @@ impl Approvals {
                 return Err(ApprovalError::OwnCall);
             }
             if !recorded {
+                // Otherwise two nodes could record opposite decisions, of which only one takes effect.
+                if let Some(deciders) = &self.deciders
+                    && deciders.claim(&id.to_string(), Uuid::new_v4()).await?.is_some()
+                {
+                    drop(book);
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                }
                 let revision = view.revision;
                 let decided = ApprovalDecided {
                     approval: id,
@@ -136,13 +156,16 @@ impl Approvals {
         Err(contended().into())
     }
 
-    /// Destroys the arguments that nobody can approve any more. It asks NATS nothing unless there are some.
+    /// Destroys the arguments that nobody can approve any more. A lone gateway asks NATS nothing unless there are some.
     pub(super) async fn expire(&self) -> Result<(), LogError> {
+        // By rules that are out of date, a new token's approval would seem to have lapsed.
+        self.log.fleet().check()?;
         let (mut book, view) = (take_turn(&self.book).await?, self.log.control().view());
+        let minds_others = self.deciders.is_some() && self.log.fleet().is_on_duty();
         let is_due =
             |record: &&Record| record.approval.status == Status::Pending && record.approval.has_lapsed(&view);
         book.forget_old();
-        if book.is_behind() || book.records.values().any(|record| is_due(&record)) {
+        if minds_others || book.is_behind() || book.records.values().any(|record| is_due(&record)) {
             book.catch_up().await?;
             // The view is read again, as it may not know the token of an approval that was just read.
             while view.revision == self.log.control().view().revision

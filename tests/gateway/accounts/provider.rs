@@ -42,6 +42,8 @@ pub struct State {
     pub expires_in: Option<u64>,
     pub publishes_metadata: bool,
     pub token_endpoint_is_down: bool,
+    /// The token endpoint does its work, and answers only once this is false.
+    pub withholds_tokens: bool,
     /// The user behind each working `Authorization` header.
     pub credentials: HashMap<String, String>,
     /// Each works once.
@@ -52,7 +54,7 @@ pub struct State {
     pub refreshes: usize,
     pub refused_refreshes: usize,
     pub revoked: Vec<String>,
-    /// The method of each MCP request, refused ones included.
+    /// The method of each MCP request, refused ones included, and `revoke` for each revocation.
     pub requests: Vec<String>,
     /// The user of each open session.
     pub sessions: BTreeMap<String, String>,
@@ -162,11 +164,18 @@ async fn authorize(Shared(state): Handle, Query(query): Query<Fields>) -> Redire
 }
 
 async fn token(Shared(state): Handle, headers: HeaderMap, Form(form): Form<Fields>) -> Response {
-    let mut state = state.lock();
+    let response = grant(&mut state.lock(), &headers, &form);
+    while state.lock().withholds_tokens {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    response
+}
+
+fn grant(state: &mut State, headers: &HeaderMap, form: &Fields) -> Response {
     if state.token_endpoint_is_down {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
-    let Some(user) = state.redeem(&form) else {
+    let Some(user) = state.redeem(form) else {
         return match state.kind {
             Kind::Github => Json(json!({"error": "bad_refresh_token"})).into_response(),
             Kind::Slack => Json(json!({"ok": false, "error": "invalid_refresh_token"})).into_response(),
@@ -195,6 +204,7 @@ async fn revoke(Shared(state): Handle, Form(form): Form<Fields>) {
     let mut state = state.lock();
     let user = state.refresh_tokens.remove(&form["token"]);
     state.revoked.extend(user);
+    state.requests.push("revoke".into());
 }
 
 async fn mcp(

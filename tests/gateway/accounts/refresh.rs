@@ -8,9 +8,9 @@ use serde_json::json;
 use super::connected;
 
 /// A token that lasts this long is due for a refresh after half of it.
-const LIFE: u64 = 4;
+pub const LIFE: u64 = 4;
 
-async fn until_due() {
+pub async fn until_due() {
     tokio::time::sleep(Duration::from_secs(LIFE / 2)).await;
 }
 

@@ -13,7 +13,7 @@ use crate::support::{
 
 const SERVER: &str = "/servers/fixture";
 
-fn asking(name: &str) -> Tool {
+pub fn asking(name: &str) -> Tool {
     Tool::new(name).does(Behaviour::Elicit)
 }
 
@@ -21,7 +21,7 @@ fn accept(name: &str) -> Value {
     json!({"action": "accept", "content": {"name": name}})
 }
 
-async fn answer(agent: &Agent, question: &Value, name: &str) {
+pub async fn answer(agent: &Agent, question: &Value, name: &str) {
     let response = json!({"jsonrpc": "2.0", "id": question["id"], "result": accept(name)});
     assert_eq!(agent.send(response.to_string()).await.status, 202);
 }

@@ -12,9 +12,9 @@ use crate::support::{
     wait::until,
 };
 
-const SERVER: &str = "/servers/fixture";
-const NOTE: &str = "fixture://note";
-const OTHER: &str = "fixture://other";
+pub const SERVER: &str = "/servers/fixture";
+pub const NOTE: &str = "fixture://note";
+pub const OTHER: &str = "fixture://other";
 const PROMPTS: &str = "notifications/prompts/list_changed";
 const RESOURCES: &str = "notifications/resources/list_changed";
 
@@ -24,7 +24,7 @@ async fn open_scene(version: &'static str) -> Scene {
     scene
 }
 
-async fn ask(agent: &Agent, verb: &str, uri: &str) -> Value {
+pub async fn ask(agent: &Agent, verb: &str, uri: &str) -> Value {
     agent.send(message(&format!("resources/{verb}"), json!({"uri": uri}))).await.ok()
 }
 
@@ -37,7 +37,7 @@ async fn listen(agent: &Agent, filter: Value) -> (Events, Value) {
 }
 
 /// The URI or else the method of each notice before `last`, without repeats.
-async fn heard_until(events: &mut Events, last: &str) -> Vec<String> {
+pub async fn heard_until(events: &mut Events, last: &str) -> Vec<String> {
     let mut heard = Vec::new();
     loop {
         let notice = events.next().await;

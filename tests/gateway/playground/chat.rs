@@ -8,6 +8,7 @@ use crate::{
     support::{
         api::Reply,
         checks::column,
+        pair::Pair,
         provider::{FixtureProvider, MODEL, Turn},
         scene::Scene,
     },
@@ -105,4 +106,30 @@ async fn a_model_that_never_stops_is_stopped() {
     let requests = provider.requests();
     assert!(requests.len() == 9 && requests[8].json()["tools"].is_null());
     stopped.say("Go on").await.assert_shows("Hello there");
+}
+
+#[tokio::test]
+async fn a_chat_goes_on_at_any_node_for_as_long_as_its_own_lives() {
+    let echo = json!({"name": "fixture.echo", "arguments": {"text": "one"}}).to_string();
+    let long = "word ".repeat(300_000);
+    let script =
+        [Turn::calls(&[("search_tools", r#"{"query":"echo"}"#), ("execute_tool", &echo)]), Turn::says(&long)];
+    let (mut pair, provider) = (Pair::start().await, FixtureProvider::start(script).await);
+    pair.scene.gateway.add_provider(&provider).await;
+    let key = pair.scene.gateway.model_key(json!({})).await;
+    let [here, there] =
+        [0, 1].map(|node| Visitor { browser: Default::default(), origin: pair.urls[node].clone() });
+    let cookies = Visitor::admin(&pair.scene).await.browser.cookies.lock().clone();
+    for visitor in [&here, &there] {
+        visitor.browser.cookies.lock().clone_from(&cookies);
+    }
+
+    let waiting = there.follow(here.begin_chat(&key.id, MODEL).await).await;
+    waiting.decide(true).await.assert_shows(long.trim());
+    assert_eq!(sent(&pair.scene), [r#"{"text":"one"}"#]);
+    for _ in 0..2 {
+        Visitor::admin(&pair.scene).await.get(&waiting.url).await.assert_page(404, "is gone");
+    }
+    pair.scene.gateway.stop().await;
+    crate::support::wait::until("its end", async || there.get(&waiting.url).await.status == 404).await;
 }

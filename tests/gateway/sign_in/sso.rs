@@ -17,6 +17,7 @@ use crate::support::{
     api::{HTTP, Reply},
     browser::Browser,
     gateway::TestGateway,
+    nats::SharedNats,
     peers::node,
     wait::within_deadline,
 };
@@ -29,12 +30,16 @@ struct Organization {
 
 impl Organization {
     async fn start(algorithm: &str) -> Self {
+        Self::around(TestGateway::prepare(&[]), algorithm).await
+    }
+
+    async fn around(mut gateway: TestGateway, algorithm: &str) -> Self {
         let mut provider = node(&["sso_provider.js", algorithm]).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(provider.stdout.take().unwrap()).lines();
         let issuer = within_deadline("oidc-provider", lines.next_line()).await.unwrap().unwrap();
         let groups = "cn=admins=role:admin;builders=project:alpha;builders=project:absent";
         let flags = ["--oidc-issuer", &issuer, "--oidc-client-id", "toolgate", "--oidc-group", groups];
-        let mut gateway = TestGateway::prepare(&flags);
+        gateway.flags.extend(flags.map(Into::into));
         gateway.variables.push(("TOOLGATE_OIDC_CLIENT_SECRET".into(), "client-secret".into()));
         gateway.launch().await;
         Self { gateway, issuer, _provider: provider }
@@ -165,4 +170,18 @@ async fn an_app_that_began_at_localhost_is_answered_under_that_name() {
     let allowed = browser.submit(&consent, &[("request", &request), ("answer", "allow")]).await;
     let back: Url = allowed.header("location").parse().unwrap();
     assert!(back.query_pairs().any(|(name, value)| name == "iss" && value == known_as), "{back}");
+}
+
+#[tokio::test]
+async fn a_sign_in_that_began_at_one_node_ends_at_another() {
+    let nats = SharedNats::start().await;
+    let organization = Organization::around(TestGateway::node(&nats.url(), &[]), "RS256").await;
+    let (first, mut second) = (&organization.gateway, TestGateway::prepare(&[]));
+    (second.flags, second.variables) = (first.flags.clone(), first.variables.clone());
+    second.launch().await;
+    let (browser, person) =
+        (Browser::default(), json!({"sub": "1", "name": "member-1", "groups": ["cn=admins"]}));
+    let callback = organization.answer(&browser, json!({"person": person})).await;
+    assert_eq!(browser.get(&callback.replace(&first.url, &second.url)).await.status, 303);
+    browser.get(&first.url).await.assert_page(200, "member-1");
 }

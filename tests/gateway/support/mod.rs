@@ -9,6 +9,7 @@ pub mod eras;
 pub mod fleet;
 pub mod gateway;
 pub mod nats;
+pub mod pair;
 pub mod peers;
 #[path = "../../../projections/tests/postgres/mod.rs"]
 pub mod postgres;
