@@ -53,7 +53,7 @@ pub struct Organization {
 impl Organization {
     pub async fn found(size: &Size) -> Result<Self> {
         let mut gateway = launch().await?;
-        let servers = servers(options)?;
+        let servers = servers(size)?;
         let upstreams = catalog::serve(&servers, &gateway).await?;
         let (admin, agent) = (gateway.admin(), gateway.agent().await);
         let mut callers = Vec::new();

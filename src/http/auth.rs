@@ -1,10 +1,13 @@
 //! From a request's bearer token to who is calling.
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::{
+    body::{Body, HttpBody},
+    http::{HeaderMap, StatusCode, header},
+};
 use toolgate_events::{Actor, TokenId, activity::Denial, control::TokenKind, now};
 use toolgate_projections::{Caller, ControlView};
 
-use super::{Problem, sealed::unseal};
+use super::{Problem, body::SMALL, sealed::unseal};
 use crate::{apps::ACCESS_TOKEN, log::Log};
 
 /// Whose token the request carries. It may have been revoked since: [`admit`] says.
@@ -22,6 +25,13 @@ pub fn identify(log: &Log, view: &ControlView, headers: &HeaderMap) -> Result<Ac
         // Another node may have.
         Err(error) => error.into(),
     })
+}
+
+/// Turns a token away before a large body is read, so that one which was revoked cannot hold the room for those.
+/// A small body is read first, since the refusal is recorded with what it asked for.
+pub fn admit_early(view: &ControlView, actor: Actor, kind: TokenKind, body: &Body) -> Result<(), Problem> {
+    let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL as u64);
+    if is_small { Ok(()) } else { admit(view, actor, kind).map(drop) }
 }
 
 /// The caller, if their token opens a door of this `kind` now.

@@ -23,7 +23,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// What the large bodies that are still arriving may hold together, as a multiple of the limit on one.
 const LARGE_AT_ONCE: usize = 16;
 /// A body up to this size is never refused for want of room.
-const SMALL: usize = 128 << 10;
+pub(super) const SMALL: usize = 128 << 10;
 
 static ARRIVING: AtomicUsize = AtomicUsize::new(0);
 

@@ -1,18 +1,8 @@
 //! The open connections. Those that keep us waiting are closed, and sooner when others need their place.
 
-use std::{
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed},
-    },
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use axum::response::Response;
 use futures_util::FutureExt;
-use hyper::body::{Body, Frame, SizeHint};
 use hyper_util::server::graceful::{GracefulConnection, GracefulShutdown};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -20,10 +10,10 @@ use tokio::{
     time::{Interval, MissedTickBehavior, interval},
 };
 
-use super::Expendable;
+use super::turn::Turn;
 
 const ROUND: Duration = Duration::from_millis(250);
-/// Two minutes: how long a client may take to read one answer and send the next request. It outlasts the idle
+/// Two minutes: how long a client may keep us waiting. It outlasts the idle
 /// time of common clients and load balancers, so that they close first and never send a call into a closing
 /// connection.
 const PATIENT_ROUNDS: u32 = 480;
@@ -47,27 +37,10 @@ struct Open {
     rounds: Interval,
 }
 
-/// Whether a connection waits for us or for its client.
-pub struct Turn {
-    /// The answers under way, less the request bodies that are still to come.
-    owed: AtomicI32,
-    rounds_waited: AtomicU32,
-    is_expendable: AtomicBool,
-    pub is_at_door: bool,
-}
-
 pub struct Place {
-    is_at_door: bool,
+    pub is_at_door: bool,
     _permit: OwnedSemaphorePermit,
 }
-
-/// Counts towards [`Turn::owed`] for as long as it lives.
-pub struct Counted<B> {
-    body: B,
-    _count: Count,
-}
-
-pub struct Count(Arc<Turn>, i32);
 
 impl Connections {
     pub fn new(limit: usize) -> Self {
@@ -105,7 +78,7 @@ impl Connections {
         self.open.patrol().await;
         let mut seated = self.open.all.iter().filter(|(turn, _)| !turn.is_at_door);
         let is_full = seated.clone().count() >= self.limit;
-        self.is_saturated = is_full && seated.all(|(turn, _)| turn.owed.load(Relaxed) > 0);
+        self.is_saturated = is_full && seated.all(|(turn, _)| turn.is_ours());
         if is_full {
             self.open.make_room();
         }
@@ -116,7 +89,7 @@ impl Connections {
         let Self { graceful, mut open, .. } = self;
         let cut = async {
             loop {
-                let expendable = open.all.iter().filter(|(turn, _)| turn.is_expendable.load(Relaxed));
+                let expendable = open.all.iter().filter(|(turn, _)| turn.is_expendable());
                 expendable.for_each(|(_, task)| task.abort());
                 open.patrol().await;
             }
@@ -132,9 +105,7 @@ impl Open {
     async fn patrol(&mut self) {
         self.rounds.tick().await;
         self.all.retain(|(turn, task)| {
-            if turn.owed.load(Relaxed) > 0 {
-                turn.rounds_waited.store(0, Relaxed);
-            } else if turn.rounds_waited.fetch_add(1, Relaxed) >= PATIENT_ROUNDS {
+            if turn.count_round() > PATIENT_ROUNDS {
                 task.abort();
             }
             !task.is_finished()
@@ -143,70 +114,9 @@ impl Open {
 
     /// Closes the eighth that has kept us waiting longest.
     fn make_room(&mut self) {
-        let waits = self.all.iter().map(|(turn, task)| (turn.rounds_waited.load(Relaxed), task));
+        let waits = self.all.iter().map(|(turn, task)| (turn.rounds_waited(), task));
         let mut slow: Vec<_> = waits.filter(|(rounds, _)| *rounds > CROWDED_ROUNDS).collect();
         slow.sort_unstable_by_key(|(rounds, _)| *rounds);
         slow.iter().rev().take(self.all.len().div_ceil(8)).for_each(|(_, task)| task.abort());
-    }
-}
-
-impl Turn {
-    pub fn new(place: &Place) -> Self {
-        Self {
-            owed: 0.into(),
-            rounds_waited: 0.into(),
-            is_expendable: false.into(),
-            is_at_door: place.is_at_door,
-        }
-    }
-
-    pub fn answering(self: &Arc<Self>) -> Count {
-        self.rounds_waited.store(0, Relaxed);
-        self.count(1)
-    }
-
-    pub fn receiving<B: Body>(self: &Arc<Self>, body: B) -> Counted<B> {
-        Counted { _count: self.count(if body.is_end_stream() { 0 } else { -1 }), body }
-    }
-
-    fn count(self: &Arc<Self>, amount: i32) -> Count {
-        self.owed.fetch_add(amount, Relaxed);
-        Count(self.clone(), amount)
-    }
-}
-
-impl Count {
-    /// The answer is under way until the last of this body has been taken.
-    pub fn with(self, response: Response) -> Response<Counted<axum::body::Body>> {
-        if response.extensions().get::<Expendable>().is_some() {
-            self.0.is_expendable.store(true, Relaxed);
-        }
-        response.map(|body| Counted { body, _count: self })
-    }
-}
-
-impl Drop for Count {
-    fn drop(&mut self) {
-        self.0.owed.fetch_sub(self.1, Relaxed);
-    }
-}
-
-impl<B: Body + Unpin> Body for Counted<B> {
-    type Data = B::Data;
-    type Error = B::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        Pin::new(&mut self.body).poll_frame(task)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

@@ -1,6 +1,6 @@
 //! Accepts connections, and lets them finish when told to stop.
 
-use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc};
+use std::{convert::Infallible, net::SocketAddr, pin::pin};
 
 use anyhow::Context;
 use axum::{
@@ -17,10 +17,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tower::{Service, ServiceExt};
 
-use super::{
-    Problem,
-    connections::{Connections, Turn},
-};
+use super::{Problem, connections::Connections, turn::Turn};
 
 pub const MAX_CONNECTIONS: usize = 50_000;
 const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -89,7 +86,8 @@ impl Listener {
             let next = async { (place.await, axum::serve::Listener::accept(&mut self.socket).await.0) };
             tokio::select! {
                 (place, stream) = next => {
-                    let (turn, stream) = (Arc::new(Turn::new(&place)), TokioIo::new(stream));
+                    let turn = Turn::new(place.is_at_door);
+                    let stream = TokioIo::new(turn.watching(stream));
                     if turn.is_at_door {
                         connections.serve(place, turn, http.serve_connection(stream, service_fn(turn_away)));
                         continue;

@@ -10,6 +10,7 @@ mod listener;
 mod problem;
 pub mod sealed;
 mod throttle;
+mod turn;
 
 use std::{convert::Infallible, sync::Arc};
 

@@ -58,8 +58,11 @@ impl Endpoints {
             return Ok(([(ALLOW, "POST, GET, DELETE")], Problem::method_not_allowed()).into_response());
         }
         let headers = &parts.headers;
-        let actor = auth::identify(&gateway.log, &gateway.view(), headers)
+        let view = gateway.view();
+        let actor = auth::identify(&gateway.log, &view, headers)
+            .and_then(|actor| auth::admit_early(&view, actor, TokenKind::Mcp, &body).map(|()| actor))
             .map_err(|problem| Rejection::challenging(problem, challenge(&gateway, &parts)))?;
+        drop(view);
         let incoming = match parts.method {
             Method::POST => {
                 let body = body::read(body, gateway.settings.limits.max_request_bytes).await;

@@ -55,6 +55,7 @@ async fn answer(
 ) -> Result<Response, ModelError> {
     let (parts, body) = request.into_parts();
     let actor = auth::identify(&gateway.log, &gateway.view(), &parts.headers)?;
+    auth::admit_early(&gateway.view(), actor, TokenKind::Model, &body)?;
     let request = ChatRequest::parse(body::read(body, gateway.settings.limits.max_request_bytes).await?)?;
     let view = gateway.view();
     let completion =

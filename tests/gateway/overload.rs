@@ -89,3 +89,28 @@ async fn endless_headers_are_refused() {
     let request = HTTP.get(format!("{}/healthz", gateway.url)).header("x-filler", "x".repeat(33_000));
     assert_eq!(Reply::to(request).await.status, 431);
 }
+
+#[tokio::test]
+async fn a_client_that_never_reads_loses_its_place() {
+    let scene = Scene::around(TestGateway::start_with(&["--max-connections=2"]).await).await;
+    let mut deaf = Vec::new();
+    for _ in 0..2 {
+        // The answers are far more than the sockets' buffers hold.
+        deaf.push(
+            begin(&scene, &"GET /api/v1/openapi.json HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(400)).await,
+        );
+    }
+    until("a place", async || scene.agent.execute("fixture.echo", json!({})).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_revoked_token_is_refused_before_its_large_body() {
+    let scene = Scene::start().await;
+    let token = scene.admin.issue(json!({"kind": "mcp"})).await;
+    scene.admin.delete(&format!("/tokens/{}", token.id)).await;
+    let mut stream =
+        begin(&scene, &head(&scene, "/mcp", 1 << 20).replace(&scene.agent.token, &token.secret)).await;
+    let mut status = [0; 12];
+    within_deadline("the refusal", stream.read_exact(&mut status)).await.unwrap();
+    assert_eq!(&status, b"HTTP/1.1 401");
+}

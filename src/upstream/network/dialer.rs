@@ -76,6 +76,9 @@ impl Route {
         tcp.set_keepalive(Some(KEEPALIVE));
         tcp.set_keepalive_interval(Some(KEEPALIVE));
         tcp.set_keepalive_retries(Some(3));
+        // TCP does not ask while a request is unacknowledged.
+        #[cfg(target_os = "linux")]
+        tcp.set_tcp_user_timeout(Some(2 * KEEPALIVE));
         let (direct, origin) = (HttpsConnector::from((tcp, tls.clone())), self.origin.clone());
         Ok(match (self.forwarder(), &self.proxy) {
             (Some(proxy), _) => Box::new(direct.oneshot(proxy.uri().clone()).await?),

@@ -15,7 +15,7 @@ use dashmap::DashMap;
 use dialer::Dialer;
 use hyper::{
     HeaderMap, Method, Request, Uri,
-    header::{ACCEPT_ENCODING, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
+    header::{ACCEPT, ACCEPT_ENCODING, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
 };
 use pool::Pool;
 use url::{Origin, Position, Url};
@@ -72,6 +72,7 @@ impl Destination {
         let host = HeaderValue::from_str(&self.url[Position::BeforeHost..Position::AfterPort]);
         headers.insert(HOST, host.expect("a URL is ASCII"));
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(NAME));
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
         let credential = self.pool.route.forwarder().and_then(|proxy| proxy.basic_auth());
         headers.extend(credential.map(|credential| (PROXY_AUTHORIZATION, credential.clone())));

@@ -14,6 +14,7 @@ use hyper::Request;
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
+    task::coop::unconstrained,
     time::{Instant, sleep},
 };
 
@@ -52,7 +53,8 @@ impl Pool {
                 Some(connection) => (connection, false),
                 None => (Box::pin(Connection::open(&self.route)).await?, true),
             };
-            let mut reply = pin!(connection.requests.try_send_request(request));
+            // If it yielded for the task's budget, nothing would wake it.
+            let mut reply = pin!(unconstrained(connection.requests.try_send_request(request)));
             let mut failure = match poll_fn(|task| connection.drive(task, |own| reply.as_mut().poll(own)))
                 .await
             {
