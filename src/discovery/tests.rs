@@ -185,6 +185,15 @@ fn a_small_permitted_action_that_fetches_a_needed_id_comes_along() {
 }
 
 #[test]
+fn a_needed_id_or_name_is_recognised_in_either_spelling() {
+    for needed in ["channelId", "channel_name"] {
+        let mut catalog = Catalog::new();
+        catalog.add("chat", Scope::All, vec![tool("post", "", &[needed]), tool("list_channels", "", &[])]);
+        assert_eq!(names(catalog.search("post")), ["chat.post", "chat.list_channels"], "{needed}");
+    }
+}
+
+#[test]
 fn descriptions_are_short_in_a_list_and_whole_in_a_look_up() {
     let sentence = "Paints the whole wall in one even coat of the colour that was chosen.";
     let long = [format!("{sentence}\n\n{}", "more ".repeat(99)), "word ".repeat(99), "漆".repeat(999)];

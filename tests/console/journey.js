@@ -78,6 +78,10 @@ await member.page.context().grantPermissions(["clipboard-read", "clipboard-write
 await member.press("Copy the token");
 await member.sees("Copied");
 const addNote = await agentWith(await member.page.evaluate(() => navigator.clipboard.readText()));
+await member.opens("/", "MCP endpoint");
+await member.press("Copy the endpoint");
+await member.sees("Copied");
+assert.equal(await member.page.evaluate(() => navigator.clipboard.readText()), new URL("/mcp", link).href);
 
 for (const [text, choice, outcome] of [["approved", "Approve", "Done"], ["rejected", "Reject", "Rejected"]]) {
   await member.opens("/playground?query=add+a+note", "What an agent gets");

@@ -1,4 +1,4 @@
-//! Each preset, against a stand-in. Its real address is always overridden.
+//! Each preset, against a stand-in. Its real address is never contacted.
 
 use serde_json::json;
 
@@ -36,6 +36,25 @@ async fn each_preset_connects_refreshes_and_lapses() {
         scene.attempt(&scene.agent, "own.whoami").await;
         assert_eq!(scene.admin.account("status").await, "needs_reconnecting", "{name}");
         scene.admin.delete("/servers/own").await.ok();
+    }
+}
+
+#[tokio::test]
+async fn a_presets_name_is_enough_to_give_its_address_and_personal_auth() {
+    let gateway = TestGateway::start().await;
+    for (name, origin) in [
+        ("github", "https://api.githubcopilot.com"),
+        ("slack", "https://mcp.slack.com"),
+        ("jira", "https://mcp.atlassian.com"),
+        ("notion", "https://mcp.notion.com"),
+    ] {
+        // A dry run contacts nobody.
+        let server = json!({"name": name, "preset": name, "projects": "all"});
+        let preview = gateway.admin().post("/servers?dry_run=true", server).await.ok();
+        for (field, value) in [("origin", origin), ("auth", "personal")] {
+            let change = json!({"field": field, "kind": "added", "to": value});
+            assert!(preview["changes"].as_array().unwrap().contains(&change), "{preview}");
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     hosted::{Hosted, TOKEN},
     *,
 };
-use crate::support::{checks::column, scene::Scene};
+use crate::support::{browser::Browser, checks::column, scene::Scene};
 
 #[tokio::test]
 async fn the_gateway_calls_an_agents_tools_and_relays_its_history() {
@@ -28,6 +28,9 @@ async fn the_gateway_calls_an_agents_tools_and_relays_its_history() {
         scene.gateway.cli(&["server", "invocations", "counter"]).await,
         failed.header("x-invocation-id"),
     );
+    let history = format!("{}/invocations?server=counter", scene.gateway.url);
+    let page = Browser::signed_in(admin).await.get(&history).await;
+    column(&ring, "id").iter().for_each(|id| page.assert_page(200, id));
     scene.person("auditor").await.api.get(path).await.ok();
     scene.person("member").await.api.get(path).await.assert_problem(403, "forbidden", "admins and auditors");
     admin.get("/servers/fixture/invocations").await.assert_problem(409, "not_an_agent", "/invocations");

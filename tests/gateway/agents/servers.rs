@@ -83,6 +83,17 @@ async fn a_legacy_server_is_reached_over_sse() {
     assert_eq!(agent.call_tool("sse", "echo", json!({"message": "hi"})).await.unwrap().text, "Echo: hi");
 }
 
+#[tokio::test]
+async fn the_transport_decides_how_a_server_is_first_asked() {
+    for (transport, begins_with_get) in [(None, false), (Some("sse"), true)] {
+        let upstream = FixtureUpstream::start([Served::new("echo")]).await;
+        let agent = with_servers(json!([{"name": "a", "url": upstream.url(), "transport": transport}]));
+        // The fixture speaks only streamable HTTP.
+        assert_eq!(agent.list_tools("a").await.is_err(), begins_with_get, "{transport:?}");
+        assert_eq!(upstream.requests()[0].method == "GET", begins_with_get, "{transport:?}");
+    }
+}
+
 #[test]
 fn the_blocking_forms_work_outside_a_runtime_and_inside_any() {
     let peers = tokio::runtime::Runtime::new().unwrap();

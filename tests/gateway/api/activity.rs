@@ -60,6 +60,12 @@ async fn filters_and_pages_select_the_right_calls() {
         scene.admin.get(&format!("/activity?limit=2&cursor={}", first["next"].as_str().unwrap())).await.ok();
     assert_eq!(first["items"], json!([items[3], items[2]]));
     assert_eq!(second, json!({"items": [items[1], items[0]], "next": null}));
+
+    // The last call named no session, though earlier ones of its conversation did.
+    assert_eq!(scene.ended("").await.get("session"), Some(&json!(null)));
+    let mut sessions = column(scene.admin.get("/sessions").await.ok()["items"].as_array().unwrap(), "id");
+    sessions.sort();
+    assert_eq!(sessions, ["task-1", "task-2", "task-3"]);
 }
 
 #[tokio::test]

@@ -54,6 +54,7 @@ async fn calls_in_flight_their_time_and_sessions_are_limited() {
     excess.assert_rpc_error(503, -32603, "limit of 1 calls");
     timed_out.assert_refusal("outcome_unknown", "within 3s");
     assert_eq!(scene.outcome(&timed_out).await, "outcome_unknown unknown timed_out");
+    assert!(scene.ended("status=unknown").await["duration_ms"].as_u64().unwrap() >= 3000);
     assert_eq!(scene.upstream.calls().len(), 1);
 
     let newest = Agent::connect(url, &agent.token).await;
