@@ -21,6 +21,7 @@ mod servers;
 mod sessions;
 mod settings;
 mod tokens;
+mod upkeep;
 mod usage;
 mod what_if;
 
@@ -96,6 +97,8 @@ enum Command {
     Session(Group<sessions::Command>),
     /// Show or change the organization's settings
     Settings(Single<settings::Change>),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
 }
 
 #[derive(Args)]
@@ -145,6 +148,7 @@ async fn run(Cli { data, command }: Cli) -> anyhow::Result<()> {
             start_tracing();
             gateway::serve(settings, &data.path()?).await
         }
+        Command::Upkeep(command) => command.run(&data).await,
         Command::Demo(demo) => demo.run().await,
         Command::Server(Rules { command, target, dry_run }) => {
             command.run(&dry_run.applied_to(client(target)?).await?).await

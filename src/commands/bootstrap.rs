@@ -71,7 +71,7 @@ fn has_admin(log: &Log) -> bool {
     callers.any(|caller| caller.member.has(Permission::Admin))
 }
 
-async fn create_admin(log: &Log, data_dir: &Path, chosen: Option<SecretString>) -> anyhow::Result<()> {
+pub async fn create_admin(log: &Log, data_dir: &Path, chosen: Option<SecretString>) -> anyhow::Result<()> {
     let view = log.control().view();
     let command = || Command::new(log.clone(), None, Precondition::default());
     let admin = match view.members.values().find(|member| member.has(Permission::Admin)) {

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use toolgate_events::Stream;
 
-use super::{LogError, error::Fault, store::VAULT};
+use super::{LogError, error::Fault, nats::check_room, store::VAULT};
 
 /// Does nothing for a shared NATS, whose durability comes from its replicas and its own settings.
 #[derive(Clone, Default)]
@@ -41,6 +41,11 @@ impl Disk {
 
     pub fn is_ours(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// A full disk is the likely cause of whatever else goes wrong.
+    pub fn explain(&self, error: LogError) -> LogError {
+        self.0.as_ref().and_then(|files| check_room(&files.root).err()).map_or(error, LogError::unavailable)
     }
 
     /// Blocks until the acknowledged message `sequence`, and all before it, are on the disk.

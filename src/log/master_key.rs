@@ -11,20 +11,23 @@ use secrecy::{ExposeSecret, SecretString};
 use toolgate_events::Stream;
 
 use super::{
+    LogError,
     cipher::{Cipher, random},
     folder,
     keys::Keys,
-    nats::Outgoing,
+    nats::{Nats, Outgoing, Stored},
     store::{Store, VAULT},
 };
 
-const VARIABLE: &str = "TOOLGATE_MASTER_KEY";
+pub const VARIABLE: &str = "TOOLGATE_MASTER_KEY";
 pub const ROOT_SUBJECT: &str = "toolgate.vault.root";
+/// The version of all that a log stores. It is wrapped with the root secret, so no stranger can change it.
+const FORMAT: u8 = 1;
 
 pub struct MasterKey {
-    cipher: Option<Cipher>,
-    /// Where the key came from, for error messages.
-    source: String,
+    key: Option<[u8; 32]>,
+    /// Where the key came from, for messages.
+    pub source: String,
     file: PathBuf,
 }
 
@@ -38,66 +41,95 @@ impl MasterKey {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             text => Some(text.with_context(|| format!("cannot read {source}"))?),
         };
-        let cipher = text.map(|text| {
-            let key = STANDARD.decode(text.trim()).ok().and_then(|bytes| bytes.try_into().ok());
-            key.map(|key| Cipher::new(&key)).with_context(|| {
-                format!("{source} must hold 32 bytes in base64, as `openssl rand -base64 32` prints")
-            })
-        });
-        Ok(Self { cipher: cipher.transpose()?, source, file })
+        Ok(Self { key: text.map(|text| parse(&text, &source)).transpose()?, source, file })
+    }
+
+    /// The key given in `source`, or a new one.
+    pub fn successor(&self, given: Option<&SecretString>, source: &str) -> anyhow::Result<Self> {
+        let key = given.map_or_else(|| Ok(random()), |key| parse(key.expose_secret(), source))?;
+        Ok(Self { key: Some(key), source: source.into(), file: self.file.clone() })
     }
 
     /// The keys of the log in `store`. Only if that holds nothing at all is a new log begun.
-    pub async fn unlock(&self, store: &Store) -> anyhow::Result<Keys> {
-        if store.is_empty().await?
-            && let Some(keys) = self.begin(store).await?
-        {
-            return Ok(keys);
+    pub async fn unlock(self, store: &Store) -> anyhow::Result<Keys> {
+        store.check_not_restoring().await?;
+        if store.is_empty().await? {
+            return self.begin(store).await;
         }
-        let Some(cipher) = &self.cipher else {
-            bail!(
-                "the event log exists, but its master key is missing: set {VARIABLE}, or restore {}; \
-                 all gateways on one log need the same key",
-                self.source
-            );
-        };
-        for name in Stream::ALL.map(Stream::name).into_iter().chain([VAULT]) {
-            let exists = store.nats.stream(name).await?.is_some();
-            ensure!(exists, "the event log has lost its stream {name}: restore it from a backup");
+        let lost = |name| format!("the event log has lost its stream {name}: restore it from a backup");
+        store.nats.stream(VAULT).await?.with_context(|| lost(VAULT))?;
+        let wrapped: Vec<_> =
+            wrapped_roots(&store.nats).await?.into_iter().map(|root| root.payload).collect();
+        let root = self.unwrap(&wrapped, "event log")?;
+        for name in Stream::ALL.map(Stream::name) {
+            store.nats.stream(name).await?.with_context(|| lost(name))?;
         }
-        let mut after = 0;
-        while let Some(message) = store.nats.next_message(VAULT, ROOT_SUBJECT, after).await? {
-            if let Some(root) = cipher.decrypt(ROOT_SUBJECT, &message.payload) {
-                return Ok(Keys::derive(&root));
-            }
-            after = message.sequence;
-        }
-        ensure!(after > 0, "the event log has lost its keys from {VAULT}: restore it from a backup");
-        bail!("the master key in {} is not the one that this event log was created with", self.source)
+        Ok(Keys::derive(&root))
     }
 
-    /// `None` if another gateway began the log first.
-    async fn begin(&self, store: &Store) -> anyhow::Result<Option<Keys>> {
+    /// The root secret, from whichever of its copies this key opens. `holder` is where they are from.
+    pub fn unwrap(&self, wrapped: &[impl AsRef<[u8]>], holder: &str) -> anyhow::Result<Vec<u8>> {
+        let source = &self.source;
+        let cipher = self.cipher().with_context(|| {
+            format!(
+                "the {holder} exists, but its master key is missing: set {VARIABLE}, or put it in {source}"
+            )
+        })?;
+        ensure!(!wrapped.is_empty(), "the {holder} has lost its keys from {VAULT}: restore it from a backup");
+        let plain = wrapped.iter().find_map(|root| cipher.decrypt(ROOT_SUBJECT, root.as_ref()));
+        match plain.as_deref().and_then(<[u8]>::split_first) {
+            Some((&FORMAT, root)) => Ok(root.into()),
+            Some((format, _)) => bail!(
+                "the {holder} is stored in format {format}, and this program reads format {FORMAT}: \
+                 use a newer toolgate"
+            ),
+            None => bail!("the master key in {source} is not the one that opens this {holder}"),
+        }
+    }
+
+    pub fn wrap(&self, root: &[u8]) -> anyhow::Result<Outgoing> {
+        let cipher = self.cipher().context("there is no master key")?;
+        Ok(Outgoing::new(ROOT_SUBJECT.into(), cipher.encrypt(ROOT_SUBJECT, &[&[FORMAT], root].concat())))
+    }
+
+    /// Puts the key in the data folder.
+    pub fn save(&self) -> anyhow::Result<()> {
+        let key = self.key.context("there is no master key")?;
+        folder::write_private(&self.file, &format!("{}\n", STANDARD.encode(key)))
+    }
+
+    fn cipher(&self) -> Option<Cipher> {
+        self.key.as_ref().map(Cipher::new)
+    }
+
+    async fn begin(mut self, store: &Store) -> anyhow::Result<Keys> {
+        if self.key.is_none() {
+            self.key = Some(random());
+            self.save()?;
+            tracing::info!("generated a master key in {}; keep a copy of it", self.source);
+        }
         store.create_streams().await?;
-        let generated;
-        let cipher = match &self.cipher {
-            Some(cipher) => cipher,
-            None => {
-                generated = self.generate()?;
-                &generated
-            }
-        };
         let root: [u8; 32] = random();
-        let message = Outgoing::new(ROOT_SUBJECT.into(), cipher.encrypt(ROOT_SUBJECT, &root));
-        let stored = store.nats.append_after(0, message).await?;
+        let stored = store.nats.append_after(0, self.wrap(&root)?).await?;
+        ensure!(stored, "another toolgate is creating an event log on this NATS");
         store.disk.sync_vault().await?;
-        Ok(stored.then(|| Keys::derive(&root)))
+        Ok(Keys::derive(&root))
     }
+}
 
-    fn generate(&self) -> anyhow::Result<Cipher> {
-        let key = random();
-        folder::write_private(&self.file, &format!("{}\n", STANDARD.encode(key)))?;
-        tracing::info!("generated a master key in {}; keep a copy of it", self.source);
-        Ok(Cipher::new(&key))
+/// One for each master key that opens the log, and whatever a stranger has put among them.
+pub async fn wrapped_roots(nats: &Nats) -> Result<Vec<Stored>, LogError> {
+    let (mut roots, mut after) = (Vec::new(), 0);
+    while let Some(message) = nats.next_message(VAULT, ROOT_SUBJECT, after).await? {
+        after = message.sequence;
+        roots.push(message);
     }
+    Ok(roots)
+}
+
+fn parse(text: &str, source: &str) -> anyhow::Result<[u8; 32]> {
+    let bytes = STANDARD.decode(text.trim_start_matches('\u{feff}').trim()).ok();
+    bytes.and_then(|bytes| bytes.try_into().ok()).with_context(|| {
+        format!("{source} must hold 32 bytes in base64, as `openssl rand -base64 32` prints")
+    })
 }

@@ -1,5 +1,6 @@
 //! The event log in NATS JetStream: the only source of truth.
 
+pub mod backup;
 pub mod chain;
 mod cipher;
 mod claims;
@@ -22,12 +23,14 @@ mod open;
 mod originals;
 mod past;
 mod reader;
+pub mod rotation;
 pub mod seals;
 mod store;
 #[cfg(test)]
 mod tests;
 mod trail;
 mod vault;
+mod visit;
 mod writer;
 
 use std::{fs::File, path::PathBuf, sync::Arc};
@@ -146,8 +149,8 @@ impl Log {
 
     /// Whether calls may pass. It does no I/O.
     pub fn health(&self) -> Result<(), LogError> {
-        self.0.control.check()?;
-        self.0.activity.check()
+        let health = self.0.control.check().and_then(|()| self.0.activity.check());
+        health.map_err(|error| self.0.store.disk.explain(error))
     }
 
     /// Refuses all calls from now on, and has the program exit.

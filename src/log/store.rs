@@ -13,6 +13,8 @@ pub const SEALS: &str = "TOOLGATE_SEALS";
 const SEALS_PREFIX: &str = "toolgate.seals.";
 pub const FINGERPRINTS: &str = "TOOLGATE_FINGERPRINTS";
 pub const FINGERPRINTS_PREFIX: &str = "toolgate.fingerprints.";
+/// It exists while a restore is unfinished.
+pub const RESTORING: &str = "TOOLGATE_RESTORING";
 
 #[derive(Clone)]
 pub struct Store {
@@ -30,6 +32,12 @@ impl Store {
             }
         }
         Ok(true)
+    }
+
+    pub async fn check_not_restoring(&self) -> anyhow::Result<()> {
+        let marker = self.nats.stream(RESTORING).await?;
+        anyhow::ensure!(marker.is_none(), "a restore has not finished here: run `toolgate restore` again");
+        Ok(())
     }
 
     pub async fn create_streams(&self) -> Result<(), LogError> {

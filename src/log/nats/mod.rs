@@ -8,6 +8,8 @@ mod receipts;
 mod scan;
 mod server;
 mod settings;
+mod snapshot;
+mod watchdog;
 
 pub use connection::{Nats, PATIENCE, RETRY};
 pub use cursor::{Cursor, Page, Start};
@@ -17,3 +19,5 @@ pub use receipts::Receipts;
 pub use scan::Scan;
 pub use server::PrivateServer;
 pub use settings::NatsSettings;
+pub use snapshot::{Description, Snapshot};
+pub use watchdog::check_room;

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_events::Digest;
 use url::Url;
 
-use super::RETRY;
+use super::{RETRY, watchdog};
 use crate::log::{LogError, cipher::random, error::Fault, folder};
 use crate::tether::Tether;
 
@@ -59,6 +59,18 @@ struct Process {
 impl PrivateServer {
     /// It listens on loopback, unless `analytics` names an address.
     pub async fn start(data_dir: &Path, analytics: Option<SocketAddr>) -> anyhow::Result<Self> {
+        let server = Self::launch(data_dir, analytics).await?;
+        if analytics.is_none() {
+            // Nothing would expire the mirrors that an earlier run left.
+            drop(fs::remove_dir_all(server.store().join("jetstream/MIRRORS")));
+        }
+        Ok(server)
+    }
+
+    /// Like `start`, but leaves the mirrors for the gateway's next run.
+    pub async fn launch(data_dir: &Path, analytics: Option<SocketAddr>) -> anyhow::Result<Self> {
+        // A server that starts on a full disk can come up without its streams.
+        watchdog::check_room(data_dir)?;
         let folder = std::path::absolute(data_dir.join("nats"))?;
         let password = Digest(random()).to_string();
         folder::create(&folder.join("store"))?;
@@ -68,15 +80,8 @@ impl PrivateServer {
         folder::write_private(&launch.folder.join("server.log"), "")?;
         let process = launch.run().await?;
         folder::write_private(&launch.folder.join("url"), &launch.url("toolgate", &launch.password))?;
-        match &launch.analytics_password {
-            Some(password) => {
-                folder::write_private(
-                    &launch.folder.join(ANALYTICS_URL),
-                    &launch.url("analytics", password),
-                )?;
-            }
-            // Nothing would expire the mirrors that an earlier run left.
-            None => drop(fs::remove_dir_all(launch.folder.join("store/jetstream/MIRRORS"))),
+        if let Some(password) = &launch.analytics_password {
+            folder::write_private(&launch.folder.join(ANALYTICS_URL), &launch.url("analytics", password))?;
         }
         Ok(Self { launch, process })
     }
@@ -113,13 +118,27 @@ impl PrivateServer {
 
     async fn keep_running(&mut self) -> anyhow::Error {
         loop {
+            let (folder, password) = (self.launch.folder.clone(), &self.launch.password);
+            let url = self.launch.url("toolgate", password);
+            tokio::select! {
+                _ = self.process.child.wait() => {}
+                full = watchdog::until_full(&folder) => tracing::error!("{full}; calls are refused until then"),
+                () = watchdog::until_hung(&url, password) => tracing::error!("nats-server does not answer"),
+            }
+            // Killed, it writes nothing more to a full disk.
+            drop(self.process.child.start_kill());
             let status = self.process.child.wait().await;
-            tracing::warn!(status = status.ok().map(tracing::field::display), "restarting nats-server");
             self.process.tether = None;
-            let deadline = Instant::now() + RESTART_LIMIT;
+            watchdog::until_room(&folder).await;
+            tracing::warn!(status = status.ok().map(tracing::field::display), "restarting nats-server");
+            let mut deadline = Instant::now() + RESTART_LIMIT;
             self.process = loop {
                 match self.launch.run().await {
                     Ok(process) => break process,
+                    Err(_) if watchdog::check_room(&folder).is_err() => {
+                        watchdog::until_room(&folder).await;
+                        deadline = Instant::now() + RESTART_LIMIT;
+                    }
                     Err(error) if Instant::now() > deadline => return error,
                     Err(_) => sleep(RETRY).await,
                 }
