@@ -11,7 +11,7 @@ use crate::{
     commands::bootstrap,
     gateway::settings::{DataFolder, secret_variable},
     log::{
-        Log, LogSettings,
+        Log, LogSettings, NatsSettings,
         backup::{self, Contents},
         rotation::{self, NEW_KEY_VARIABLE},
     },
@@ -51,14 +51,17 @@ pub struct Place {
     /// A NATS server with JetStream that keeps the log, instead of a private one
     #[arg(long, env = "TOOLGATE_NATS_URL", hide_env_values = true)]
     nats_url: Option<SecretString>,
+    #[command(flatten)]
+    nats: NatsSettings,
 }
 
 impl Command {
     pub async fn run(self, data: &DataFolder) -> anyhow::Result<()> {
         let data_dir = data.path()?;
-        let settings = |Place { nats_url }| LogSettings {
+        let settings = |Place { nats_url, nats }| LogSettings {
             data_dir: data_dir.clone(),
             nats_url,
+            nats,
             master_key: secret_variable("TOOLGATE_MASTER_KEY"),
             ..LogSettings::default()
         };
@@ -89,7 +92,7 @@ impl Command {
             }
             Self::RecoverAdmin(place) => {
                 let log = Log::open(settings(place)).await?;
-                let issued = bootstrap::issue_admin_token(&log, &data_dir, None).await;
+                let issued = bootstrap::create_admin(&log, &data_dir, None).await;
                 log.close().await;
                 issued?;
                 format!(

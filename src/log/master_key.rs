@@ -36,8 +36,7 @@ impl MasterKey {
     pub fn find(given: Option<&SecretString>, data_dir: &Path) -> anyhow::Result<Self> {
         let file = data_dir.join("master.key");
         let source = given.map_or_else(|| file.display().to_string(), |_| VARIABLE.to_owned());
-        let text = match given.map_or_else(|| fs::read_to_string(&file), |key| Ok(key.expose_secret().into()))
-        {
+        let text = match given.map_or_else(|| fs::read(&file), |key| Ok(key.expose_secret().into())) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             text => Some(text.with_context(|| format!("cannot read {source}"))?),
         };
@@ -46,15 +45,17 @@ impl MasterKey {
 
     /// The key given in `source`, or a new one.
     pub fn successor(&self, given: Option<&SecretString>, source: &str) -> anyhow::Result<Self> {
-        let key = given.map_or_else(|| Ok(random()), |key| parse(key.expose_secret(), source))?;
+        let key = given.map_or_else(|| Ok(random()), |key| parse(key.expose_secret().as_bytes(), source))?;
         Ok(Self { key: Some(key), source: source.into(), file: self.file.clone() })
     }
 
     /// The keys of the log in `store`. Only if that holds nothing at all is a new log begun.
-    pub async fn unlock(self, store: &Store) -> anyhow::Result<Keys> {
+    pub async fn unlock(mut self, store: &Store) -> anyhow::Result<Keys> {
         store.check_not_restoring().await?;
-        if store.is_empty().await? {
-            return self.begin(store).await;
+        if store.is_empty().await?
+            && let Some(keys) = self.begin(store).await?
+        {
+            return Ok(keys);
         }
         let lost = |name| format!("the event log has lost its stream {name}: restore it from a backup");
         store.nats.stream(VAULT).await?.with_context(|| lost(VAULT))?;
@@ -72,7 +73,8 @@ impl MasterKey {
         let source = &self.source;
         let cipher = self.cipher().with_context(|| {
             format!(
-                "the {holder} exists, but its master key is missing: set {VARIABLE}, or put it in {source}"
+                "the {holder} exists, but its master key is missing: set {VARIABLE}, or put it in {source}; \
+                 all gateways on one log need the same key"
             )
         })?;
         ensure!(!wrapped.is_empty(), "the {holder} has lost its keys from {VAULT}: restore it from a backup");
@@ -102,18 +104,19 @@ impl MasterKey {
         self.key.as_ref().map(Cipher::new)
     }
 
-    async fn begin(mut self, store: &Store) -> anyhow::Result<Keys> {
+    /// `None` if another gateway began the log first.
+    async fn begin(&mut self, store: &Store) -> anyhow::Result<Option<Keys>> {
+        store.create_streams().await?;
         if self.key.is_none() {
             self.key = Some(random());
             self.save()?;
             tracing::info!("generated a master key in {}; keep a copy of it", self.source);
         }
-        store.create_streams().await?;
         let root: [u8; 32] = random();
         let stored = store.nats.append_after(0, self.wrap(&root)?).await?;
-        ensure!(stored, "another toolgate is creating an event log on this NATS");
+
         store.disk.sync_vault().await?;
-        Ok(Keys::derive(&root))
+        Ok(stored.then(|| Keys::derive(&root)))
     }
 }
 
@@ -127,8 +130,8 @@ pub async fn wrapped_roots(nats: &Nats) -> Result<Vec<Stored>, LogError> {
     Ok(roots)
 }
 
-fn parse(text: &str, source: &str) -> anyhow::Result<[u8; 32]> {
-    let bytes = STANDARD.decode(text.trim_start_matches('\u{feff}').trim()).ok();
+fn parse(text: &[u8], source: &str) -> anyhow::Result<[u8; 32]> {
+    let bytes = STANDARD.decode(String::from_utf8_lossy(text).trim_start_matches('\u{feff}').trim()).ok();
     bytes.and_then(|bytes| bytes.try_into().ok()).with_context(|| {
         format!("{source} must hold 32 bytes in base64, as `openssl rand -base64 32` prints")
     })

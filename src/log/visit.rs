@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, ensure};
@@ -15,7 +15,8 @@ use super::{
     disk::Disk,
     error::Fault,
     folder,
-    nats::{Nats, PrivateServer},
+    nats::{Nats, NatsSettings, PrivateServer},
+    open::patiently,
     store::Store,
 };
 
@@ -31,11 +32,12 @@ impl Visit {
     pub async fn to_log(settings: &LogSettings) -> anyhow::Result<Self> {
         let LogSettings { data_dir, nats_url, .. } = settings;
         let visit = match nats_url {
-            Some(url) => Self::connect(url, Disk::default()).await?,
+            Some(url) => Self::connect(url, &settings.nats, Disk::default()).await?,
             None => Self::to_private_log(data_dir).await?,
         };
-        ensure!(!visit.store.is_empty().await?, "there is no event log on this NATS");
-        visit.store.check_not_restoring().await?;
+        let store = &visit.store;
+        patiently(&store.nats, || store.check_not_restoring()).await?;
+        ensure!(!store.is_empty().await?, "there is no event log on this NATS");
         Ok(visit)
     }
 
@@ -43,7 +45,7 @@ impl Visit {
     pub async fn alone(settings: &LogSettings) -> anyhow::Result<Self> {
         let lock = folder::claim(&settings.data_dir)?;
         let visit = match &settings.nats_url {
-            Some(url) => Self::connect(url, Disk::default()).await?,
+            Some(url) => Self::connect(url, &settings.nats, Disk::default()).await?,
             None => Self::start_server(&settings.data_dir).await?,
         };
         Ok(Self { _folder_lock: Some(lock), ..visit })
@@ -72,19 +74,23 @@ impl Visit {
         let url = fs::read_to_string(data_dir.join("nats/url")).context(
             "the gateway in this data folder runs no private NATS server: if it has a --nats-url, give the same here",
         )?;
-        Self::connect(&url.into(), Disk::new(std::path::absolute(store)?, Fault::default())).await
+        Self::connect_privately(&url.into(), std::path::absolute(store)?).await
     }
 
     async fn start_server(data_dir: &Path) -> anyhow::Result<Self> {
         let private = PrivateServer::launch(data_dir, None).await?;
-        let visit = Self::connect(&private.url(), Disk::new(private.store(), Fault::default())).await?;
+        let visit = Self::connect_privately(&private.url(), private.store()).await?;
         let stop = CancellationToken::new();
         let stopped = tokio::spawn(private.supervise(stop.clone(), Fault::default()));
         Ok(Self { server: Some((stop, stopped)), ..visit })
     }
 
-    async fn connect(url: &SecretString, disk: Disk) -> anyhow::Result<Self> {
-        let nats = Nats::connect(url).await?;
+    async fn connect_privately(url: &SecretString, store: PathBuf) -> anyhow::Result<Self> {
+        Self::connect(url, &NatsSettings::default(), Disk::new(store, Fault::default())).await
+    }
+
+    async fn connect(url: &SecretString, access: &NatsSettings, disk: Disk) -> anyhow::Result<Self> {
+        let nats = Nats::connect_with(url, access).await?;
         Ok(Self { store: Store { reads: nats.clone(), nats, disk }, server: None, _folder_lock: None })
     }
 }

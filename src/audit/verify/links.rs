@@ -13,15 +13,15 @@ pub struct Links {
     forged: Option<u64>,
     /// Since the last link, the first foreign message. That is also how an altered event is exported.
     foreign: Option<u64>,
-    /// An authentic link has come that does not follow the last one.
-    gap: bool,
+    /// The first authentic link that does not follow the last one.
+    gap: Option<u64>,
     /// The break is reported, and nothing after it counts.
     abandoned: bool,
 }
 
 impl Links {
     pub fn new(source: Source, key: PublicKey) -> Self {
-        Self { source, chain: Chain::new(key), forged: None, foreign: None, gap: false, abandoned: false }
+        Self { source, chain: Chain::new(key), forged: None, foreign: None, gap: None, abandoned: false }
     }
 
     pub fn head(&self) -> Head {
@@ -29,7 +29,7 @@ impl Links {
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        self.forged.is_some() || self.gap
+        self.forged.is_some() || self.gap.is_some()
     }
 
     /// The line's event, if it is the next link.
@@ -39,12 +39,12 @@ impl Links {
         }
         let sequence = line.sequence;
         let Some(payload) = line.payload() else {
-            self.foreign = self.foreign.or((!self.gap).then_some(sequence));
+            self.foreign = self.foreign.or(self.gap.is_none().then_some(sequence));
             report.note_foreign(self.source, sequence);
             return None;
         };
         match self.chain.accept(Link { sequence, subject: &line.subject(), payload }, line.signature) {
-            Ok(()) if self.gap => {
+            Ok(()) if self.gap.is_some() => {
                 report.note(Kind::Reordered, self.source, sequence, "it comes after one that followed it");
                 self.abandoned = true;
             }
@@ -56,8 +56,8 @@ impl Links {
             Err(ChainError::Gap) if sequence <= self.head().sequence => {
                 report.note(Kind::Inserted, self.source, sequence, "it is there twice");
             }
-            Err(ChainError::Gap) => self.gap = true,
-            Err(ChainError::Foreign) => self.forged = self.forged.or((!self.gap).then_some(sequence)),
+            Err(ChainError::Gap) => self.gap = self.gap.or(Some(sequence)),
+            Err(ChainError::Foreign) => self.forged = self.forged.or(self.gap.is_none().then_some(sequence)),
         }
         None
     }
@@ -69,6 +69,10 @@ impl Links {
         }
         if self.head() == head {
             self.note_insertion(report);
+            // Nothing after such a link was checked.
+            if let Some(sequence) = self.gap {
+                report.note(Kind::Inserted, self.source, sequence, "it lies beyond the end of this export");
+            }
             return true;
         }
         let (kind, sequence) = match self.forged.or(self.foreign) {

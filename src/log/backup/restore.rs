@@ -19,6 +19,7 @@ use crate::log::{
     chain::SIGNATURE_HEADER,
     master_key::MasterKey,
     nats::{Description, Nats, Outgoing, RETRY},
+    open::patiently,
     store::{RESTORING, Store},
     visit::Visit,
     write_private,
@@ -35,7 +36,7 @@ pub async fn restore(settings: &LogSettings, path: &Path) -> anyhow::Result<Cont
     MasterKey::find(settings.master_key.as_ref(), &settings.data_dir)?.unwrap(&roots, "backup")?;
     let visit = Visit::alone(settings).await?;
     let restored = async {
-        begin(&visit.store).await?;
+        patiently(&visit.store.nats, || begin(&visit.store)).await?;
         let contents = fill(&visit.store, &settings.data_dir, path, time).await;
         contents.context("the restore did not finish, and can be run again")
     };
@@ -124,7 +125,7 @@ async fn create(nats: &Nats, mut description: Description, reader: &mut Reader) 
     // Where the stream lay says nothing about the place that it comes to.
     let config = description.config.as_object_mut().context("it has no settings")?;
     config.remove("placement");
-    config.insert("num_replicas".into(), json!(1));
+    config.insert("num_replicas".into(), json!(nats.replicas));
     let upload = nats.upload(&description).await?;
     while let Some(Record::Chunk(chunk)) = reader.next()?
         && !chunk.is_empty()

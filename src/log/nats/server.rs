@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, File},
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -75,6 +75,13 @@ impl PrivateServer {
         let password = Digest(random()).to_string();
         folder::create(&folder.join("store"))?;
         let address = analytics.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        if let Some(address) = analytics {
+            let taken =
+                || format!("cannot listen on {address}; choose another address with --analytics-listen");
+            // A server that a killed gateway left may still hold the port.
+            drop(lock_store(&folder).await?);
+            TcpListener::bind(address).with_context(taken)?;
+        }
         let analytics_password = analytics.map(|_| analytics_password(&folder));
         let mut launch = Launch { program: find_program()?, folder, password, address, analytics_password };
         folder::write_private(&launch.folder.join("server.log"), "")?;
@@ -162,7 +169,7 @@ impl Launch {
 
     /// Starts the server and waits until it listens, which it does once it has recovered its streams.
     async fn run(&mut self) -> anyhow::Result<Process> {
-        let lock = self.lock_store().await?;
+        let lock = lock_store(&self.folder).await?;
         let (ports, log) = (self.folder.join("ports"), self.folder.join("server.log"));
         drop(fs::remove_dir_all(&ports));
         folder::create(&ports)?;
@@ -192,18 +199,6 @@ impl Launch {
         }
     }
 
-    /// Waits out a server that a killed gateway left shutting down.
-    async fn lock_store(&self) -> anyhow::Result<File> {
-        let deadline = Instant::now() + STOP_LIMIT;
-        while Instant::now() < deadline {
-            match folder::try_lock(&self.folder.join("store.lock"))? {
-                Some(lock) => return Ok(lock),
-                None => sleep(POLL).await,
-            }
-        }
-        bail!("an earlier nats-server still uses {}; its process id is in server.pid", self.folder.display())
-    }
-
     /// The default storage limit is a share of the space free at start, which a large log would exceed.
     fn config(&self) -> String {
         let (host, password) = (self.address.ip(), &self.password);
@@ -221,6 +216,18 @@ impl Launch {
             1_u64 << 50
         )
     }
+}
+
+/// Waits out a server that a killed gateway left shutting down.
+async fn lock_store(folder: &Path) -> anyhow::Result<File> {
+    let deadline = Instant::now() + STOP_LIMIT;
+    while Instant::now() < deadline {
+        match folder::try_lock(&folder.join("store.lock"))? {
+            Some(lock) => return Ok(lock),
+            None => sleep(POLL).await,
+        }
+    }
+    bail!("an earlier nats-server still uses {}; its process id is in server.pid", folder.display())
 }
 
 /// The password that was handed out before, so that a restart locks no consumer out.

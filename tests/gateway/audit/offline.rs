@@ -108,3 +108,25 @@ async fn a_period_holds_only_its_own_calls_and_verifies() {
         assert!(first_fault(&verify_file(gateway, &emptied, &key).await).starts_with("removed activity"));
     }
 }
+
+#[tokio::test]
+async fn a_link_from_a_later_export_hides_no_forged_line() {
+    let (mut gateway, export, key) = exported().await;
+    gateway.launch().await;
+    let mut later = Vec::new();
+    for name in ["one", "two"] {
+        gateway.admin().post("/projects", json!({"name": name})).await.ok();
+        later = gateway.cli(&["audit", "export"]).await.lines().map(String::from).collect();
+    }
+    let lines: Vec<String> = export.lines().map(Into::into).collect();
+
+    for (stream, end, hidden) in
+        [("control", place(&lines, "seals", 1), "control"), ("seals", lines.len(), "activity")]
+    {
+        let link = later.iter().rfind(|line| line.starts_with(&format!(r#"{{"stream":"{stream}""#))).unwrap();
+        let added = [link.clone(), forged(&lines[place(&lines, hidden, 1)])];
+        let edited = [&lines[..end], &added, &lines[end..]].concat().join("\n");
+        let fault = first_fault(&verify_file(&gateway, &edited, &key).await);
+        assert!(fault.starts_with(&format!("inserted {stream}")), "{fault}");
+    }
+}

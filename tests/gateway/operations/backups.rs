@@ -160,7 +160,10 @@ async fn a_bad_file_or_key_and_an_occupied_target_change_nothing() {
         (flipped(bytes.len() / 2), "damaged"),
         (flipped(bytes.len() - 1), "damaged"),
         ([&bytes[..], b"\n"].concat(), "damaged"),
-        ([b"toolgate backup 2", &bytes[17..]].concat(), "in backup format 2, and this program reads format 1"),
+        (
+            [b"toolgate backup 2", &bytes[17..]].concat(),
+            "in backup format 2, and this program reads format 1",
+        ),
     ] {
         fs::write(&copy, content).unwrap();
         heir.assert_refuses(&["restore", &copy], cause).await;
@@ -187,7 +190,8 @@ async fn a_restore_that_fails_midway_is_not_served_and_can_be_run_again() {
     heir.set_variable("TOOLGATE_NATS_URL", &nats.url());
     // The vault comes last, and cannot have its subjects.
     let streams = Streams::connect(&nats.url()).await;
-    let rival = Config { name: "RIVAL".into(), subjects: vec!["toolgate.vault.>".into()], ..Config::default() };
+    let rival =
+        Config { name: "RIVAL".into(), subjects: vec!["toolgate.vault.>".into()], ..Config::default() };
     streams.0.create_stream(rival).await.unwrap();
 
     heir.assert_refuses(&["restore", &file], "did not finish, and can be run again").await;
@@ -222,7 +226,8 @@ async fn a_log_moves_into_a_cluster_and_back() {
         let leader = async || streams.0.get_stream(name).await.ok()?.cached_info().cluster.clone()?.leader;
         assert_eq!(streams.0.get_stream(name).await.unwrap().cached_info().config.num_replicas, 3);
         let first = leader().await;
-        let _: serde_json::Value = streams.0.request(format!("STREAM.LEADER.STEPDOWN.{name}"), &json!({})).await.unwrap();
+        let _: serde_json::Value =
+            streams.0.request(format!("STREAM.LEADER.STEPDOWN.{name}"), &json!({})).await.unwrap();
         until("another leader", async || leader().await.is_some_and(|next| Some(next) != first)).await;
     }
     assert_eq!(everything(&streams).await, before);

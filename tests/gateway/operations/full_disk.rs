@@ -70,7 +70,11 @@ async fn a_full_disk_is_named_and_outlasted() {
         }
     };
     tokio::join!(working, disk.fill());
-    Reply::to(HTTP.get(format!("{}/readyz", scene.gateway.url))).await.assert_problem(503, "log_unavailable", FULL);
+    Reply::to(HTTP.get(format!("{}/readyz", scene.gateway.url))).await.assert_problem(
+        503,
+        "log_unavailable",
+        FULL,
+    );
     assert!(scene.gateway.log().contains(FULL));
     assert_eq!(scene.echo().await, "not_sent");
     assert_eq!(scene.admin.post("/projects", json!({"name": "refused"})).await.status, 503);
@@ -104,6 +108,8 @@ async fn a_backup_that_does_not_fit_leaves_no_file() {
     let other = TestGateway::prepare(&[]);
     let disk = SmallDisk::under(&other).await;
     disk.fill().await;
-    gateway.assert_refuses(&["backup", &format!("{}/backup", other.data_dir().display())], "No space left").await;
+    gateway
+        .assert_refuses(&["backup", &format!("{}/backup", other.data_dir().display())], "No space left")
+        .await;
     assert_eq!(fs::read_dir(other.data_dir()).unwrap().count(), 0);
 }

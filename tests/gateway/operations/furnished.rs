@@ -47,7 +47,10 @@ pub async fn furnish(scene: &Scene) -> Holdings {
     let account = member.api.request(Method::PUT, "/servers/own/account");
     Reply::to(account.json(&json!({"token": ACCOUNT_SECRET}))).await.ok();
     scene.set_rule("pace", json!({"rate_limit": {"calls": 1000, "seconds": 1, "per": "member"}})).await.ok();
-    scene.set_rule("small", json!({"server": "own", "arguments": {"condition": "size(args) < 9"}})).await.ok();
+    scene
+        .set_rule("small", json!({"server": "own", "arguments": {"condition": "size(args) < 9"}}))
+        .await
+        .ok();
     scene.set_rule("ask", json!({"server": "shared", "approval": {}})).await.ok();
 
     scene.succeed(&member.agent, "own.echo").await;
@@ -67,11 +70,21 @@ pub async fn furnish(scene: &Scene) -> Holdings {
 
     let calls = admin.activity("").await;
     assert_eq!(calls.len(), 6);
-    Holdings { admin: admin.token.clone(), member: member.api.token, revoked: revoked.secret, model_key, calls }
+    Holdings {
+        admin: admin.token.clone(),
+        member: member.api.token,
+        revoked: revoked.secret,
+        model_key,
+        calls,
+    }
 }
 
 pub async fn keyed_call(scene: &Scene) -> String {
-    scene.agent.helper("execute_tool", json!({"name": "fixture.echo", "idempotency_key": "once"})).await.verdict()
+    scene
+        .agent
+        .helper("execute_tool", json!({"name": "fixture.echo", "idempotency_key": "once"}))
+        .await
+        .verdict()
 }
 
 impl Holdings {
@@ -89,7 +102,10 @@ impl Holdings {
         assert_eq!(names("/servers").await, ["fixture", "own", "shared"]);
         assert_eq!(names("/rules").await, ["ask", "pace", "small"]);
         assert_eq!(names("/providers").await, ["fixture"]);
-        assert_eq!(standings(&admin.get("/servers/fixture").await.ok()), ["echo allowed", "slow not_allowed"]);
+        assert_eq!(
+            standings(&admin.get("/servers/fixture").await.ok()),
+            ["echo allowed", "slow not_allowed"]
+        );
         assert!(admin.get("/rules/small").await.text.contains("size(args) < 9"));
 
         assert_eq!(member.get("/me").await.ok()["email"], "member@example.com");
@@ -102,7 +118,10 @@ impl Holdings {
         let calls = admin.activity("").await;
         assert_eq!(calls.len(), self.calls.len());
         for (now, then) in calls.iter().zip(&self.calls) {
-            then.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(now[field], *value, "{field}"));
+            then.as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(field, value)| assert_eq!(now[field], *value, "{field}"));
         }
         assert!(admin.get("/sessions/conversation").await.ok().to_string().contains("fixture.echo"));
         let report = gateway.verified().await;
@@ -113,5 +132,10 @@ impl Holdings {
 
 pub async fn charged_tokens(gateway: &TestGateway, admin: &str) -> u64 {
     let tokens = gateway.api(admin).get("/tokens").await.ok();
-    tokens["items"].as_array().unwrap().iter().filter_map(|key| key["spending"]["charged"]["tokens"].as_u64()).sum()
+    tokens["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|key| key["spending"]["charged"]["tokens"].as_u64())
+        .sum()
 }

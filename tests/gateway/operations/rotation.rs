@@ -14,7 +14,8 @@ async fn the_key_file_is_replaced_beside_a_running_gateway() {
     let (old, mut with_old) = (scene.gateway.master_key(), scene.gateway.heir());
     let earlier = scene.gateway.back_up("earlier").await;
     let wrapped = scene.gateway.streams().await.entries("TOOLGATE_VAULT").await.remove(0).payload;
-    let block = scene.gateway.data_dir().join("nats/store/jetstream/TOOLGATE/streams/TOOLGATE_VAULT/msgs/1.blk");
+    let block =
+        scene.gateway.data_dir().join("nats/store/jetstream/TOOLGATE/streams/TOOLGATE_VAULT/msgs/1.blk");
     let is_on_disk = || fs::read(&block).unwrap().windows(wrapped.len()).any(|bytes| bytes == wrapped);
     assert!(is_on_disk());
 

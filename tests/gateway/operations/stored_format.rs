@@ -44,14 +44,22 @@ async fn format_1_opens_whole() {
     gateway.stop().await;
 
     let master_key = Some(read("master.key").into());
-    let log = Log::open(LogSettings { data_dir: gateway.data_dir(), master_key, ..Default::default() }).await.unwrap();
+    let log = Log::open(LogSettings { data_dir: gateway.data_dir(), master_key, ..Default::default() })
+        .await
+        .unwrap();
     let view = log.control().view();
     for (id, secret) in [
         (view.servers.get("shared").unwrap().config.connection, SHARED_SECRET),
-        (view.servers.get("own").unwrap().accounts.values().next().unwrap().credential.unwrap(), ACCOUNT_SECRET),
+        (
+            view.servers.get("own").unwrap().accounts.values().next().unwrap().credential.unwrap(),
+            ACCOUNT_SECRET,
+        ),
         (view.providers.values().next().unwrap().config.connection, PROVIDER_KEY),
     ] {
-        assert!(log.vault().get::<Value>(id).await.unwrap().unwrap().to_string().contains(secret), "{secret}");
+        assert!(
+            log.vault().get::<Value>(id).await.unwrap().unwrap().to_string().contains(secret),
+            "{secret}"
+        );
     }
     log.close().await;
 }

@@ -16,7 +16,7 @@ use url::Url;
 
 use super::{gateway::TestGateway, wait::until};
 
-pub struct Streams(jetstream::Context);
+pub struct Streams(pub jetstream::Context);
 
 impl Streams {
     pub async fn connect(url: &str) -> Self {
