@@ -69,11 +69,11 @@ impl PrivateServer {
 
     /// Like `start`, but leaves the mirrors for the gateway's next run.
     pub async fn launch(data_dir: &Path, analytics: Option<SocketAddr>) -> anyhow::Result<Self> {
-        // A server that starts on a full disk can come up without its streams.
-        watchdog::check_room(data_dir)?;
         let folder = std::path::absolute(data_dir.join("nats"))?;
         let password = Digest(random()).to_string();
         folder::create(&folder.join("store"))?;
+        // A server that starts on a full disk can come up without its streams.
+        watchdog::check_room(&folder)?;
         let address = analytics.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
         if let Some(address) = analytics {
             let taken =

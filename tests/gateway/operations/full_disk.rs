@@ -27,14 +27,19 @@ struct SmallDisk {
 }
 
 impl SmallDisk {
-    async fn under(gateway: &TestGateway) -> Self {
+    /// The gateway runs in the namespace, and the test reaches its data folder from outside.
+    async fn under(gateway: &mut TestGateway) -> Self {
         let place = gateway.beside("disk");
         fs::create_dir(&place).unwrap();
         let script = r#"mount -t tmpfs -o size=48m tmpfs "$0" && mkdir "$0/data" && read -r _"#;
         let mut command = Command::new("unshare");
         command.args(["--user", "--map-root-user", "--mount", "sh", "-c", script, &place]);
         let holder = command.stdin(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-        let path = PathBuf::from(format!("/proc/{}/root{place}", holder.id().unwrap()));
+        let pid = holder.id().unwrap().to_string();
+        let path = PathBuf::from(format!("/proc/{pid}/root{place}"));
+        gateway.wrapper = ["nsenter", "--user", "--mount", "--preserve-credentials", "--target", &pid]
+            .map(Into::into)
+            .into();
         until("a tmpfs in a user namespace", async || path.join("data").exists()).await;
         symlink(path.join("data"), gateway.data_dir()).unwrap();
         Self { path, _holder: holder }
@@ -54,7 +59,7 @@ impl SmallDisk {
 #[tokio::test]
 async fn a_full_disk_is_named_and_outlasted() {
     let mut gateway = TestGateway::prepare(&[]);
-    let disk = SmallDisk::under(&gateway).await;
+    let disk = SmallDisk::under(&mut gateway).await;
     gateway.launch().await;
     let mut scene = Scene::around(gateway).await;
     let (mut passed, mut projects) = (0, Vec::new());
@@ -105,8 +110,8 @@ async fn a_full_disk_is_named_and_outlasted() {
 #[tokio::test]
 async fn a_backup_that_does_not_fit_leaves_no_file() {
     let gateway = TestGateway::start().await;
-    let other = TestGateway::prepare(&[]);
-    let disk = SmallDisk::under(&other).await;
+    let mut other = TestGateway::prepare(&[]);
+    let disk = SmallDisk::under(&mut other).await;
     disk.fill().await;
     gateway
         .assert_refuses(&["backup", &format!("{}/backup", other.data_dir().display())], "No space left")

@@ -29,6 +29,8 @@ pub struct TestGateway {
     pub flags: Vec<String>,
     /// The environment, for the next start and for the CLI.
     pub variables: Vec<(String, String)>,
+    /// A command that runs the program in its own stead.
+    pub wrapper: Vec<String>,
     process: Option<Child>,
     folder: TempDir,
 }
@@ -54,6 +56,7 @@ impl TestGateway {
                 ("TOOLGATE_LOG".into(), "trace".into()),
                 ("TOOLGATE_SEARCH_MODEL".into(), "off".into()),
             ],
+            wrapper: Vec::new(),
             process: None,
             folder: TempDir::new().unwrap(),
         }
@@ -109,7 +112,10 @@ impl TestGateway {
 
     /// The program, with this gateway's data folder and none of the developer's own settings.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_toolgate"));
+        let words: Vec<_> =
+            self.wrapper.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_toolgate")]).collect();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         command.env_clear().envs(std::env::vars().filter(|(name, _)| name == "PATH"));
         command.envs(self.variables.iter().cloned()).env("TOOLGATE_DATA_DIR", self.data_dir());
         command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
