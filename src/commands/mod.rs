@@ -109,7 +109,8 @@ impl Command {
         }) {
             for id in self.staged {
                 if let Err(error) = self.log.vault().erase(id).await {
-                    tracing::warn!(%error, "a refused command's vault entry was not erased");
+                    tracing::debug!(%error, "erasing a refused command's vault entry is put off");
+                    self.log.control().erase_later(id).await;
                 }
             }
         }

@@ -110,6 +110,11 @@ impl Control {
         outcome
     }
 
+    /// For a vault entry that no event refers to, and that could not be erased now.
+    pub async fn erase_later(&self, id: SecretId) {
+        self.0.state.lock().await.to_erase.push(id);
+    }
+
     /// Returns once the view has reached a revision that another node has written, however long that takes.
     pub async fn reach(&self, revision: Revision) {
         let mut changes = self.changes();

@@ -98,6 +98,7 @@ async fn show_model(
 }
 
 fn admit(gateway: &Gateway, headers: &HeaderMap) -> Result<(Arc<ControlView>, Actor), Problem> {
+    gateway.log.fleet().check()?;
     let view = gateway.view();
     let actor = auth::identify(&gateway.log, &view, headers)?;
     auth::admit(&view, actor, TokenKind::Model)?;

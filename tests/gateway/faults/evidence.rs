@@ -92,7 +92,7 @@ pub async fn gather(world: &World, history: History) -> Evidence {
 
 impl fmt::Display for Evidence {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let History { calls, tokens, revocations, projects } = &self.history;
+        let History { calls, tokens, revocations, projects, command_times } = &self.history;
         let mut told = BTreeMap::<&str, usize>::new();
         calls.iter().for_each(|call| *told.entry(&call.told).or_default() += 1);
         writeln!(out, "calls: {}, answered {told:?}", calls.len())?;
@@ -102,6 +102,14 @@ impl fmt::Display for Evidence {
             self.history.calls_after_revocation().count()
         )?;
         writeln!(out, "commands acknowledged: {}", tokens.len() + revocations.len() + projects.len())?;
+        let mut times = command_times.clone();
+        times.sort();
+        writeln!(
+            out,
+            "a command's time: median {:.1?}, longest {:.1?}",
+            times[times.len() / 2],
+            times.last().unwrap()
+        )?;
         let abandoned = self.views[0][ACTIVITY].iter().filter(|row| row["reason"] == "abandoned").count();
         write!(out, "token refreshes: {}\ncalls closed for a dead node: {abandoned}", self.refreshes)
     }

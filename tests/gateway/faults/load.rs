@@ -41,6 +41,8 @@ pub struct History {
     pub revocations: HashMap<String, Instant>,
     /// Those whose creation was acknowledged.
     pub projects: Vec<String>,
+    /// How long each of those took.
+    pub command_times: Vec<Duration>,
 }
 
 pub struct Call {
@@ -174,12 +176,14 @@ impl Shared {
         let (admin, mut live, mut number) = (Api::new(&self.urls[node], ADMIN_TOKEN), VecDeque::new(), 0);
         while self.goes_on(5 * PAUSE).await {
             number += 1;
-            let name = format!("p-{node}-{number}");
+            let (name, began) = (format!("p-{node}-{number}"), Instant::now());
             if acknowledged(admin.request(Method::POST, "/projects").json(&json!({"name": name})))
                 .await
                 .is_some()
             {
-                self.history.lock().projects.push(name.clone());
+                let mut history = self.history.lock();
+                history.projects.push(name.clone());
+                history.command_times.push(began.elapsed());
             }
             if live.len() <= LIVE_TOKENS {
                 let issue =
