@@ -71,6 +71,8 @@ async fn a_cut_control_tail_shows_even_after_the_log_has_gone_on() {
     scene.change_server(json!({"allow": []})).await;
     scene.gateway.stop().await;
     streams.rewrite(control, &streams.stored(control).await[..sealed as usize]).await;
+    // Otherwise the roster names the lost revision, and no gateway serves.
+    streams.rewrite("TOOLGATE_NODES", &[]).await;
     scene.gateway.launch().await;
 
     for project in ["ops", "sales"] {
