@@ -120,7 +120,14 @@ impl Control {
         let mut changes = self.changes();
         // The follower's consumer may be on a server that has just died, and it takes seconds to find out.
         while timeout(RETRY / 4, changes.wait_for(|&applied| applied >= revision)).await.is_err() {
-            if self.fetch(&mut *self.0.state.lock().await).await.is_err() {
+            let mut state = self.0.state.lock().await;
+            if self.0.store.nats.is_cluster {
+                // What a faulty replica passed off as foreign may be the very event.
+                state.history.position = state.history.view.revision;
+            }
+            let fetched = self.fetch(&mut state).await;
+            drop(state);
+            if fetched.is_err() {
                 sleep(RETRY).await;
             }
         }
@@ -178,8 +185,23 @@ impl Control {
                 continue;
             };
             let mut state = self.0.state.lock().await;
-            if self.absorb(&mut state, &page, mem::replace(&mut position, page.position)).await.is_err() {
-                return;
+            let after = mem::replace(&mut position, page.position);
+            // A page that begins beyond the history, which has been set back, would leave a gap.
+            let absorbed = if after > state.history.position {
+                Err(LogError::unavailable("the history was set back"))
+            } else {
+                self.absorb(&mut state, &page, after).await
+            };
+            match absorbed {
+                Ok(()) => {}
+                Err(LogError::Unavailable(_)) => {
+                    position = state.history.position;
+                    cursor = self.cursor(position);
+                    drop(state);
+                    sleep(FETCH).await;
+                    continue;
+                }
+                Err(_) => return,
             }
             self.tidy_or_warn(&mut state).await;
         }
@@ -239,7 +261,16 @@ impl Control {
         self.0.store.disk.sync(Stream::Control, page.position).await?;
         let milestone =
             |history: &History| self.0.milestones.lock().offer(history.position, || history.kept());
-        state.history.read(&page.messages, page.position, milestone).map_err(halt)?;
+        let before = self.0.store.nats.is_cluster.then(|| state.history.clone());
+        if let Err(cause) = state.history.read(&page.messages, page.position, milestone) {
+            let Some(before) = before else { return Err(halt(cause)) };
+            // One replica may be at fault, so reading begins again after the last good event. If the gap is
+            // real, the announced revision is never reached, and this node gets no lease.
+            state.history = before;
+            state.history.position = state.history.view.revision;
+            tracing::warn!("the control stream is read again: {cause}");
+            return Err(LogError::unavailable(cause));
+        }
         self.publish(state);
         Ok(())
     }
