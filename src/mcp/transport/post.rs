@@ -10,7 +10,7 @@ use futures_util::{FutureExt, future::join_all};
 use serde_json::json;
 
 use super::{
-    Answer, Client, Era, Fields, Incoming, Rejection, Request, Service, Transport, era,
+    Answer, Client, Era, Fields, Incoming, Rejection, Request, RpcError, Service, Transport, era,
     framing::{self, Accept},
     jsonrpc,
     session::{self, Session},
@@ -98,9 +98,9 @@ impl Transport {
         Ok((receipt, framing::reply_after(first, messages, last)).into_response())
     }
 
-    async fn batch_or_signal(
+    async fn batch_or_signal<S: Service>(
         self: &Arc<Self>,
-        mut service: impl Service,
+        mut service: S,
         headers: &HeaderMap,
         Incoming { requests, signals, is_batch }: Incoming,
         accept: Accept,
@@ -121,32 +121,32 @@ impl Transport {
             return Ok(StatusCode::ACCEPTED.into_response());
         }
         let slots = self.reserve(&self.calls, requests.len(), "calls in flight")?;
-        let (transport, headers) = (self.clone(), headers.clone());
+        // A ping is the one request that is no operation.
+        let read = |request: &Request| service.read(request, request.params()?, Era::Legacy, headers);
+        let operations: Vec<_> =
+            requests.iter().map(|request| (request.method != "ping").then(|| read(request))).collect();
+        let receipts = operations.iter().flatten().flatten().filter_map(S::receipt);
+        let (mut names, ids): (Vec<_>, Vec<_>) = receipts.map(|(name, id)| (name, id.to_string())).unzip();
+        let receipts = names.pop().map(|name| [(name, ids.join(","))]);
+        let transport = self.clone();
         let answers = self.work.to_the_end(async move {
-            let _slots = slots;
-            let answers = requests
-                .iter()
-                .map(|request| transport.answer_in_batch(&service, &headers, request, session));
-            let responses = requests
-                .iter()
-                .zip(join_all(answers).await)
-                .map(|(request, answer)| respond(era, request, answer));
-            format!("[{}]", responses.collect::<Vec<_>>().join(","))
+            let (_slots, transport, service) = (slots, &transport, &service);
+            let responses = requests.iter().zip(operations).map(|(request, operation)| async move {
+                respond(era, request, transport.answer_in_batch(service, request, operation, session).await)
+            });
+            format!("[{}]", join_all(Vec::from_iter(responses)).await.join(","))
         });
-        Ok(accept.reply(answers.await))
+        Ok((receipts, accept.reply(answers.await)).into_response())
     }
 
-    async fn answer_in_batch(
+    async fn answer_in_batch<S: Service>(
         self: &Arc<Self>,
-        service: &impl Service,
-        headers: &HeaderMap,
+        service: &S,
         request: &Request,
+        operation: Option<Result<S::Operation, RpcError>>,
         session: Option<Session>,
     ) -> Answer {
-        if request.method == "ping" {
-            return pong();
-        }
-        let operation = service.read(request, request.params()?, Era::Legacy, headers)?;
+        let Some(operation) = operation.transpose()? else { return pong() };
         let (client, _) = Client::new(self, Era::Legacy, session, &request.id, Default::default(), false);
         service.perform(operation, &client).await
     }

@@ -64,7 +64,9 @@ async fn a_batch_is_answered_in_order_or_refused_whole() {
     assert!(scene.upstream.calls().is_empty());
 
     let rest = r#"{"jsonrpc":"2.0","method":"notifications/initialized"},{"jsonrpc":"2.0","id":"b","method":"absent"},{"jsonrpc":"2.0","id":3,"method":"ping"}"#;
-    let answers = agent.send(format!("[{call},{rest}]")).await.ok();
+    let reply = agent.send(format!("[{call},{rest}]")).await;
+    assert_eq!(scene.ended("").await["request_id"], reply.header("x-request-id"));
+    let answers = reply.ok();
     assert_eq!(answers[0]["result"]["structuredContent"], json!({}));
     assert_eq!((&answers[1]["id"], &answers[1]["error"]["code"]), (&json!("b"), &json!(-32601)));
     assert_eq!(answers.as_array().unwrap()[2..], [json!({"jsonrpc": "2.0", "id": 3, "result": {}})]);
