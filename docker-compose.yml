@@ -20,7 +20,7 @@ services:
       postgres:
         condition: service_started
     # Longer than the call timeout, so that calls in flight end before the gateway does.
-    stop_grace_period: 310s
+    stop_grace_period: 360s
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 use toolgate_events::Actor;
-use toolgate_projections::activity::{ActivityItem, ActivityQuery, ActivityStore, Limit};
+use toolgate_projections::activity::{ActivityItem, ActivityQuery, Limit};
 
 use crate::{feed, gateway::Gateway};
 
@@ -38,14 +38,15 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 /// part is not taken for the whole.
 pub fn csv(
     gateway: Arc<Gateway>,
-    store: ActivityStore,
     actor: Actor,
     query: ActivityQuery,
 ) -> impl Stream<Item = anyhow::Result<String>> {
     let pages = stream::try_unfold(Some(ActivityQuery { limit: Limit::MOST, ..query }), move |query| {
-        let (gateway, store) = (gateway.clone(), store.clone());
+        let gateway = gateway.clone();
         async move {
             let Some(query) = query else { return Ok(None) };
+            // A rebuild may have emptied the database since the last page.
+            let store = gateway.timeline.current().await?;
             let rights = feed::rights(&gateway, actor, toolgate_events::Stream::Activity);
             let page = store.page(&rights.map_err(|problem| anyhow!(problem.detail))?, &query).await?;
             let rest = page.next.map(|next| ActivityQuery { cursor: Some(next), ..query });

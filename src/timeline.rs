@@ -153,16 +153,24 @@ impl Timeline {
             self.wanted.notify_one();
         }
         self.state.subscribe().wait_for(reached).await.expect("the sender is in self");
+        if self.store.is_shared() {
+            self.reach_in_database(sequence).await;
+        }
     }
 
     async fn keep_following(self: Arc<Self>, head_at_start: u64, mut resets: Resets) {
         // Among several nodes, an open call may be a live one's.
         let mut unsettled = (!self.log.fleet().is_shared()).then_some(head_at_start);
-        while let Err(error) = if self.has_other_writers() {
-            self.share_database(&mut resets).await
-        } else {
-            self.follow(&mut unsettled, &mut resets).await
-        } {
+        loop {
+            let ended = if self.has_other_writers() {
+                self.share_database(&mut resets).await
+            } else {
+                tokio::select! {
+                    ended = self.follow(&mut unsettled, &mut resets) => ended,
+                    () = self.until_emptied(), if self.store.is_shared() => Ok(()),
+                }
+            };
+            let Err(error) = ended else { continue };
             if self.state.send_replace(State::Stalled) != State::Stalled {
                 tracing::error!("Activity is stalled, and keeps trying: {error:#}");
             }

@@ -108,16 +108,21 @@ impl<'a> Caller<'a> {
         if !self.member.has(Permission::McpUse) {
             return Err(Denial::PermissionMissing);
         }
-        let (open_to, joined) = (&server.config.projects, &self.member.projects);
-        let project = match (self.project, open_to) {
-            (Some(own), _) if joined.contains(own) && open_to.includes(own) => Some(own),
-            (Some(_), _) => return Err(Denial::NoProjectAccess),
-            (None, Scope::All) => None,
-            (None, Scope::Only(projects)) => {
-                Some(projects.intersection(joined).next().ok_or(Denial::NoProjectAccess)?)
-            }
-        };
+        let project = self.project_at(server)?;
         Ok(Reach { server, caller: self, account: server.accounts.get(&self.member.id), project })
+    }
+
+    /// The project through which the server is open to this caller, unless it is open to all.
+    pub fn project_at(self, server: &'a Server) -> Result<Option<&'a ProjectName>, Denial> {
+        let (open_to, joined) = (&server.config.projects, &self.member.projects);
+        match (self.project, open_to) {
+            (Some(own), _) if joined.contains(own) && open_to.includes(own) => Ok(Some(own)),
+            (Some(_), _) => Err(Denial::NoProjectAccess),
+            (None, Scope::All) => Ok(None),
+            (None, Scope::Only(projects)) => {
+                projects.intersection(joined).next().map(Some).ok_or(Denial::NoProjectAccess)
+            }
+        }
     }
 
     /// The servers that are open to this caller, by name.

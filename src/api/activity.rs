@@ -38,12 +38,13 @@ pub async fn list_activity(
 /// Export every page of the calls that the caller may see, as CSV
 #[utoipa::path(get, path = "/activity.csv", tag = "activity", params(ActivityQuery), responses((status = OK, content_type = "text/csv", body = String)))]
 async fn export_activity(viewer: Viewer, Query(query): Query<ActivityQuery>) -> Result<Response, Problem> {
-    let store = viewer.gateway.timeline.current().await?.clone();
+    // While a status can still say so.
+    viewer.gateway.timeline.current().await?;
     let headers = [
         (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
         (header::CONTENT_DISPOSITION, r#"attachment; filename="activity.csv""#),
     ];
-    let body = Body::from_stream(export::csv(viewer.gateway, store, viewer.actor, query));
+    let body = Body::from_stream(export::csv(viewer.gateway, viewer.actor, query));
     Ok((Expendable, headers, body).into_response())
 }
 

@@ -218,7 +218,9 @@ impl Call<'_> {
 
 /// The project that a refusal is recorded under.
 fn project_of(view: &ControlView, actor: Actor, server: Option<&Arc<Server>>) -> Option<ProjectName> {
-    let reached = || Caller::of_tools(view, actor.token, now()).ok()?.reach(server?).ok()?.project();
+    // Also for a token that no longer works, or other projects' people would be shown the refusal.
+    let reached =
+        || Caller { member: view.members.get(&actor.member)?, project: None }.project_at(server?).ok()?;
     let of_token = view.tokens.get(&actor.token).and_then(|token| token.issued.project.as_ref());
     of_token.or_else(reached).cloned()
 }

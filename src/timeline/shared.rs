@@ -53,12 +53,12 @@ impl Timeline {
         }
     }
 
-    /// Resolves once another node has emptied the database, for a rebuild.
-    async fn until_emptied(&self) {
+    /// Resolves once the database may have lost what we wrote: to a failure, or to another node's rebuild.
+    pub(super) async fn until_emptied(&self) {
         loop {
             sleep(CHECK_INTERVAL).await;
             if let State::Following { position } = self.state()
-                && self.store.checkpoint().await.is_ok_and(|checkpoint| checkpoint < position)
+                && !self.store.checkpoint().await.is_ok_and(|checkpoint| checkpoint >= position)
             {
                 return;
             }

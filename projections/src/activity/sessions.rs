@@ -81,19 +81,11 @@ pub async fn read(
     let Some((wanted, visible)) = wanted.zip(visible) else { return Ok(SessionPage::default()) };
 
     // Each session is found by its newest step.
-    let (mut search, mut newest) = (Search::new(&wanted, query.cursor).in_sessions(), Vec::new());
     let limit = usize::from(query.limit.0);
-    // Steps of one session, however many, are all found at once. Looking again would read them all again.
-    let at_once = if id.is_some() { i32::MAX as usize } else { ROWS_PER_STATEMENT };
-    while newest.len() <= limit {
-        let steps = search.next(connection, at_once).await?;
-        for steps in portions(&steps) {
-            newest.extend(without_later(connection, &visible, steps).await?);
-        }
-        if steps.len() < at_once {
-            break;
-        }
-    }
+    let mut newest = match id {
+        Some(_) => newest_by_member(connection, &wanted, query).await?,
+        None => newest_by_walking(connection, (&wanted, &visible), query).await?,
+    };
     let next = (newest.len() > limit).then(|| Cursor(newest[limit - 1]));
     newest.truncate(limit);
     let mut items = Vec::new();
@@ -103,6 +95,38 @@ pub async fn read(
         }
     }
     Ok(SessionPage { items, next })
+}
+
+/// For one name, which several members may have used. It gives one more than the page holds, if there is one.
+async fn newest_by_member(
+    connection: &mut AnyConnection,
+    wanted: &Selection,
+    query: &SessionQuery,
+) -> sqlx::Result<Vec<i64>> {
+    let mut sql = Statement::new(connection, "SELECT MAX(sequence) FROM activity WHERE");
+    wanted.restrict(&mut sql);
+    sql.bind(" GROUP BY member HAVING MAX(sequence) < ", query.cursor.map_or(i64::MAX, |cursor| cursor.0));
+    sql.bind(" ORDER BY 1 DESC LIMIT ", i64::from(query.limit.0) + 1);
+    sql.query().fetch_all(connection).await?.iter().map(|row| row.try_get(0)).collect()
+}
+
+/// For all names. It gives more than the page holds, if there are more.
+async fn newest_by_walking(
+    connection: &mut AnyConnection,
+    (wanted, visible): (&Selection, &Selection),
+    query: &SessionQuery,
+) -> sqlx::Result<Vec<i64>> {
+    let (mut search, mut newest) = (Search::new(wanted, query.cursor).in_sessions(), Vec::new());
+    while newest.len() <= usize::from(query.limit.0) {
+        let steps = search.next(connection, ROWS_PER_STATEMENT).await?;
+        for steps in portions(&steps) {
+            newest.extend(without_later(connection, visible, steps).await?);
+        }
+        if steps.len() < ROWS_PER_STATEMENT {
+            break;
+        }
+    }
+    Ok(newest)
 }
 
 /// Those of `steps` after which the viewer sees none in the same session.

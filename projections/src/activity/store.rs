@@ -164,7 +164,7 @@ impl ActivityStore {
     pub async fn senders(&self) -> Result<Vec<(RequestId, Option<NodeId>)>, StoreError> {
         let running = sqlx::query("SELECT request_id, node FROM activity WHERE status = 1");
         let mut senders = Vec::new();
-        for row in running.fetch_all(&self.database.readers).await? {
+        for row in patiently(async { Ok(running.fetch_all(&self.database.readers).await?) }).await? {
             senders
                 .push((page::request_id(&row)?, page::count(&row, "node")?.map(|node| NodeId(node as u32))));
         }
@@ -173,8 +173,8 @@ impl ActivityStore {
 
     /// The calls that started at or before a sequence and have not finished, oldest first.
     pub async fn running(&self, up_to_sequence: u64) -> Result<Vec<RequestId>, StoreError> {
-        let rows =
-            sqlx::query(RUNNING).bind(bigint(up_to_sequence)).fetch_all(&self.database.readers).await?;
+        let running = sqlx::query(RUNNING).bind(bigint(up_to_sequence));
+        let rows = patiently(async { Ok(running.fetch_all(&self.database.readers).await?) }).await?;
         Ok(rows.iter().map(page::request_id).collect::<Result<_, _>>()?)
     }
 
@@ -195,11 +195,14 @@ impl ActivityStore {
         visibility: &Visibility,
         query: &ActivityQuery,
     ) -> Result<ActivityPage, StoreError> {
-        let mut snapshot = self.database.snapshot().await?;
-        Ok(match Selection::of(&mut snapshot, visibility, query).await? {
-            Some(selection) => page::read(&mut snapshot, visibility, &selection, query).await?,
-            None => ActivityPage::default(),
+        patiently(async {
+            let mut snapshot = self.database.snapshot().await?;
+            Ok(match Selection::of(&mut snapshot, visibility, query).await? {
+                Some(selection) => page::read(&mut snapshot, visibility, &selection, query).await?,
+                None => ActivityPage::default(),
+            })
         })
+        .await
     }
 
     /// One page of the sessions, or of those named `id`.
@@ -209,7 +212,10 @@ impl ActivityStore {
         id: Option<&CorrelationId>,
         query: &SessionQuery,
     ) -> Result<SessionPage, StoreError> {
-        Ok(sessions::read(&mut *self.database.snapshot().await?, visibility, id, query).await?)
+        patiently(async {
+            Ok(sessions::read(&mut *self.database.snapshot().await?, visibility, id, query).await?)
+        })
+        .await
     }
 
     /// Those of `calls` that some page of `query` would show.
@@ -219,11 +225,14 @@ impl ActivityStore {
         visibility: &Visibility,
         query: &ActivityQuery,
     ) -> Result<Vec<ActivityItem>, StoreError> {
-        let mut snapshot = self.database.snapshot().await?;
-        Ok(match Selection::of(&mut snapshot, visibility, query).await? {
-            Some(selection) => page::among(&mut snapshot, visibility, &selection, calls).await?,
-            None => Vec::new(),
+        patiently(async {
+            let mut snapshot = self.database.snapshot().await?;
+            Ok(match Selection::of(&mut snapshot, visibility, query).await? {
+                Some(selection) => page::among(&mut snapshot, visibility, &selection, calls).await?,
+                None => Vec::new(),
+            })
         })
+        .await
     }
 
     /// `None` if the answer would have more than [`Usage::MOST_ITEMS`].
@@ -233,7 +242,10 @@ impl ActivityStore {
         query: &UsageQuery,
         now: Timestamp,
     ) -> Result<Option<Usage>, StoreError> {
-        Ok(usage::read(&mut *self.database.snapshot().await?, visibility, query, now).await?)
+        patiently(async {
+            Ok(usage::read(&mut *self.database.snapshot().await?, visibility, query, now).await?)
+        })
+        .await
     }
 
     /// Waits for work in progress, and leaves the database as one file.

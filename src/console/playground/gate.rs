@@ -59,7 +59,8 @@ impl Thread {
             Err(ApprovalError::Log(error)) => return Err(error.into()),
             Err(_) => standing(session, id).await?.map_or(Status::Expired, |found| found.status),
         };
-        let rejection = if status == Status::Rejected { approvals.take_rejection(id).await? } else { None };
+        let is_refused = status == Status::Rejected || !granted;
+        let rejection = if is_refused { approvals.take_rejection(id).await? } else { None };
         let Some(Waiting { proposal, .. }) = self.waiting.take() else { return Ok(()) };
         match status {
             Status::Approved if granted => self.attempt(session, proposal).await,

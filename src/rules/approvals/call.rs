@@ -74,13 +74,18 @@ impl Approvals {
     }
 
     /// Takes a rejection as its call would, so that the same call can be asked for anew. It spends no approval.
-    /// `None` if it is not rejected, or if its call has had that answer.
+    /// One that was granted elsewhere meanwhile is ended unused. `None` if it is pending, or its call has had its answer.
     pub async fn take_rejection(&self, id: ApprovalId) -> Result<Option<Stop>, LogError> {
         for _ in 0..ATTEMPTS {
             let mut book = self.current().await?;
-            let is_untold =
-                |record: &&Record| record.approval.status == Status::Rejected && record.fingerprint.is_some();
-            let Some(record) = book.records.get(&id).filter(is_untold).cloned() else { return Ok(None) };
+            let is_untold = |record: &&Record| {
+                matches!(record.approval.status, Status::Rejected | Status::Approved)
+                    && record.fingerprint.is_some()
+            };
+            let Some(mut record) = book.records.get(&id).filter(is_untold).cloned() else { return Ok(None) };
+            if record.approval.status == Status::Approved {
+                record.approval.status = Status::Expired;
+            }
             if book.append(Record { fingerprint: None, ..record }, None).await? {
                 return Ok(Some(rejected(id)));
             }

@@ -126,3 +126,15 @@ async fn a_members_own_refusals_do_not_tell_whether_a_name_exists() {
     scene.attempt(&member.agent, "fixture.echo").await;
     assert_eq!(member.api.activity("action=fixture.echo").await[0]["reason"], "not_selected");
 }
+
+#[tokio::test]
+async fn a_revoked_tokens_refusal_stays_within_its_members_project() {
+    let scene = Scene::of([Tool::new("echo")]).await;
+    let member = scene.person("member").await;
+    scene.project("alpha", &[&member]).await;
+    scene.change_server(json!({"projects": ["alpha"]})).await;
+    scene.admin.patch(&format!("/members/{}", member.id), json!({"disabled": true})).await.ok();
+    assert_eq!(member.agent.execute("fixture.echo", json!({})).await.status, 401);
+    let refusal = scene.ended("").await;
+    assert_eq!([&refusal["action"], &refusal["project"]], ["fixture.echo", "alpha"]);
+}

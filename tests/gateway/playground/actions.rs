@@ -128,6 +128,10 @@ async fn an_admins_rules_still_apply() {
     waiting.decide(true).await.assert_shows("An admin other than you");
     scene.approve(&waiting.approval()).await.ok();
     waiting.decide(false).await.assert_shows("Rejected");
+    assert_eq!(scene.ended("").await["reason"], "approval_rejected");
+    let left = member.review("echo", &[]).await;
+    assert_ne!(left.approval(), waiting.approval());
+    scene.approve(&left.approval()).await.ok();
     // The admin's approval is still unspent, and the member is asked all the same.
     let again = member.review("echo", &[]).await;
     assert!(sent(&scene).is_empty());
