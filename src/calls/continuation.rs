@@ -5,8 +5,9 @@ use std::time::Duration;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use toolgate_events::{Actor, Digest, RequestId, Timestamp, now};
+use toolgate_events::{Actor, Digest, RequestId, Timestamp, activity::Denial, now};
 
+use super::Refusal;
 use crate::{json, log::Log, upstream};
 
 /// How long a person has to answer.
@@ -49,8 +50,19 @@ impl<T: Serialize> Binding<'_, T> {
         }
     }
 
+    /// The request that this one continues, if it carries a state. `refuse` records a bad one.
+    pub fn earlier(
+        &self,
+        state: Option<&RawValue>,
+        refuse: impl FnOnce(Denial, Refusal) -> Refusal,
+    ) -> Result<Option<Earlier>, Refusal> {
+        let Some(state) = state else { return Ok(None) };
+        let invalid = || refuse(Denial::InvalidContinuation, Refusal::invalid_continuation());
+        self.open(state).ok_or_else(invalid).map(Some)
+    }
+
     /// `None` unless `state` was sealed under this same binding, and is still good.
-    pub fn open(&self, state: &RawValue) -> Option<Earlier> {
+    fn open(&self, state: &RawValue) -> Option<Earlier> {
         let sealed = URL_SAFE_NO_PAD.decode(serde_json::from_str::<String>(state.get()).ok()?).ok()?;
         let earlier: Earlier = serde_json::from_slice(&self.log.take_back(&self.subject(), &sealed)?).ok()?;
         (now() < earlier.expires_at).then_some(earlier)

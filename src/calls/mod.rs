@@ -79,8 +79,7 @@ pub enum Found<'a> {
 impl Errand for Call<'_> {
     async fn run(&self, request_id: RequestId, options: CallOptions<'_>) -> Result<Reply, Refusal> {
         let gateway = self.gateway;
-        record::check_log(gateway)?;
-        let (view, time) = (gateway.view(), now());
+        let (view, time) = record::begin(gateway)?;
         let refuse = |reason, refusal| {
             self.deny(request_id, &view, reason);
             refusal
@@ -95,9 +94,7 @@ impl Errand for Call<'_> {
         let target =
             (self.action, permit.since(), approval.map(|terms| terms.second_person), idempotency_key);
         let binding = Binding { log: &gateway.log, actor: self.actor, target, arguments: self.arguments };
-        let invalid = || refuse(Denial::InvalidContinuation, Refusal::invalid_continuation());
-        let earlier =
-            options.request_state.map(|state| binding.open(state).ok_or_else(invalid)).transpose()?;
+        let earlier = binding.earlier(options.request_state, refuse)?;
         let request_state = earlier.as_ref().and_then(|earlier| earlier.state.as_deref());
 
         if let (Found::BySearch(Some(context)), Some(selection)) = (self.found, selection) {

@@ -28,8 +28,7 @@ pub struct Read<'a> {
 impl Errand for Read<'_> {
     async fn run(&self, request_id: RequestId, options: CallOptions<'_>) -> Result<Reply, Refusal> {
         let gateway = self.gateway;
-        record::check_log(gateway)?;
-        let (view, time) = (gateway.view(), now());
+        let (view, time) = record::begin(gateway)?;
         let refuse = |reason, refusal| {
             self.deny(request_id, &view, reason);
             refusal
@@ -39,9 +38,7 @@ impl Errand for Read<'_> {
         let account = permit.reach().account().map(|account| account.connected);
         let target = (self.method, server.config.connection, account);
         let binding = Binding { log: &gateway.log, actor: self.actor, target, arguments: self.subject };
-        let invalid = || refuse(Denial::InvalidContinuation, Refusal::invalid_continuation());
-        let earlier =
-            options.request_state.map(|state| binding.open(state).ok_or_else(invalid)).transpose()?;
+        let earlier = binding.earlier(options.request_state, refuse)?;
         let started = ReadStarted {
             node: self.gateway.log.fleet().stamp(),
             request_id,

@@ -1,11 +1,15 @@
 //! No request without a record: `started` is stored, the request leaves once, and its outcome follows.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use tokio::time::Instant;
 use toolgate_events::{
     ActivityEvent, Event, RequestId, Timestamp,
     activity::{CallFinished, Cause, Outcome},
+    now,
 };
+use toolgate_projections::ControlView;
 
 use super::{Refusal, Reply, continuation::Binding};
 use crate::{
@@ -18,9 +22,10 @@ use crate::{
 
 pub type Sent = Result<Result<UpstreamResult, UpstreamError>, LinkError>;
 
-/// Refuses a request that the log could not record.
-pub fn check_log(gateway: &Gateway) -> Result<(), Refusal> {
-    gateway.log.health().inspect_err(|_| gateway.telemetry.unrecorded()).map_err(Refusal::not_sent)
+/// The rules and the time that a request is decided on. Refuses one that the log could not record.
+pub fn begin(gateway: &Gateway) -> Result<(Arc<ControlView>, Timestamp), Refusal> {
+    gateway.log.health().inspect_err(|_| gateway.telemetry.unrecorded()).map_err(Refusal::not_sent)?;
+    Ok((gateway.view(), now()))
 }
 
 /// `started` bears the time of the decision, so that a replay judges the token's expiry as we did.
