@@ -26,7 +26,7 @@ use super::books::{Books, Checkpoint, Spending};
 use crate::{
     gateway::Work,
     http::Problem,
-    log::{Log, LogError, Start, write_private},
+    log::{Log, LogError, Start, backup::SPENDING_FILE, write_private},
     peers::{Line, Tally},
 };
 
@@ -58,7 +58,7 @@ struct Question {
 
 impl Budgets {
     pub async fn open(log: Log, data_dir: &Path, work: &Work) -> anyhow::Result<Arc<Self>> {
-        let path = data_dir.join("spending.json");
+        let path = data_dir.join(SPENDING_FILE);
         let empty = Checkpoint { log: log.identity(), position: 0, view: SpendingView::default() };
         let books = Arc::new(Mutex::new(Books::new(empty)));
         let head = resume(&log, &path, &books, work).await?;

@@ -13,7 +13,7 @@ use toolgate_events::Timestamp;
 use super::{LogError, nats::Nats};
 
 /// The checkpoint of model keys' spending, which reaches further back than the retained activity.
-const SPENDING_FILE: &str = "spending.json";
+pub(crate) const SPENDING_FILE: &str = "spending.json";
 
 /// What a backup holds.
 #[derive(Debug, Serialize)]
