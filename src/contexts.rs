@@ -1,14 +1,16 @@
 //! Conversations: opens them, records what their searches selected, and keeps both alive while in use.
 
+mod handle;
+
 use std::{sync::Arc, time::Duration};
 
-use serde::{Serialize, Serializer};
+pub use handle::Handle;
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, timeout},
 };
 use toolgate_events::{
-    Actor, ContextId, Digest, Event, Revision, SessionEvent, Stream, Timestamp, now,
+    Actor, ContextId, Event, Revision, SessionEvent, Stream, Timestamp, now,
     sessions::{ActionsSelected, ContextClosed, ContextOpened, ContextRenewed, SelectedAction},
 };
 use toolgate_projections::{Context, Permit, Selection, SessionView};
@@ -33,33 +35,6 @@ pub struct Contexts {
     position: watch::Sender<u64>,
     /// When the last catching up began. It serves every miss from before that.
     caught_up: Mutex<Instant>,
-}
-
-/// A context's name for a client without a session: `c` and nine digits, which cost a model few tokens.
-/// It is no secret, since under another token it names another context.
-#[derive(Clone, Copy)]
-pub struct Handle(u32);
-
-impl Handle {
-    pub fn generate() -> Self {
-        Self(uuid::Uuid::new_v4().as_fields().0 % 1_000_000_000)
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        text.trim().strip_prefix('c')?.parse().ok().map(Self)
-    }
-
-    /// Derived, so that handles need no record of their own.
-    pub fn context(self, actor: Actor) -> ContextId {
-        let Digest(hash) = Digest::of([&actor.token.0.as_bytes()[..], &self.0.to_be_bytes()].concat());
-        ContextId(uuid::Builder::from_custom_bytes(std::array::from_fn(|index| hash[index])).into_uuid())
-    }
-}
-
-impl Serialize for Handle {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("c{:09}", self.0))
-    }
 }
 
 impl Contexts {

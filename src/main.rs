@@ -1,3 +1,5 @@
+//! The `toolgate` binary: sets up the allocator, and hands over to the command line.
+
 use std::{process::ExitCode, thread, time::Duration};
 
 #[global_allocator]

@@ -1,9 +1,8 @@
 //! `?dry_run=true`: answers with what a command would change in a server and which calls it would deny, and changes nothing.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+mod difference;
+
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -11,15 +10,14 @@ use axum::{
     http::request::Parts,
     response::{IntoResponse, Response},
 };
+use difference::{Change, changes, fields, open_changes};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use toolgate_projections::ControlView;
+use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Admin, Query, Viewer};
 use crate::{
     audit::what_if::{WouldDeny, would_deny},
-    catalog::Address,
     commands::{Command, CommandError, Committed, Rehearsal},
     gateway::Gateway,
     http::Problem,
@@ -55,32 +53,6 @@ pub struct Preview {
     /// To a server's settings, or to a rule.
     changes: Vec<Change>,
     would_deny: WouldDeny,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Change {
-    /// Such as `allow` or `auth.token`.
-    field: String,
-    kind: Kind,
-    /// Left out, as `to` is, if the field can hold a secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    from: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    to: Option<Value>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    Added,
-    Changed,
-    Removed,
-}
-
-#[derive(PartialEq)]
-struct Field {
-    value: Value,
-    secret: bool,
 }
 
 impl FromRequestParts<Arc<Gateway>> for Rehearsable {
@@ -163,80 +135,7 @@ impl<T> Outcome<T> {
     /// Has a dry run show the changes between settings that hold no secret.
     pub fn between(self, old: &Value, new: &Value) -> Self {
         let Self::Rehearsed(preview) = self else { return self };
-        let [old, new] = [old, new].map(|settings| {
-            let mut fields = BTreeMap::new();
-            flatten("", settings, false, &mut fields);
-            fields
-        });
-        Self::Rehearsed(Preview { changes: changes(&old, &new), ..preview })
-    }
-}
-
-fn changes(old: &BTreeMap<String, Field>, new: &BTreeMap<String, Field>) -> Vec<Change> {
-    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-    names.into_iter().filter_map(|name| change(name, old.get(name), new.get(name))).collect()
-}
-
-fn change(name: &str, old: Option<&Field>, new: Option<&Field>) -> Option<Change> {
-    let kind = match (old, new) {
-        _ if old == new => return None,
-        (None, _) => Kind::Added,
-        (_, None) => Kind::Removed,
-        _ => Kind::Changed,
-    };
-    let shown = |field: Option<&Field>| field.filter(|field| !field.secret).map(|field| field.value.clone());
-    Some(Change { field: name.into(), kind, from: shown(old), to: shown(new) })
-}
-
-/// Every setting of a server, under a dotted name. All that the vault holds is secret, but the description.
-async fn fields(
-    rehearsal: &Rehearsal,
-    view: &ControlView,
-    server: &str,
-) -> Result<BTreeMap<String, Field>, CommandError> {
-    let mut fields = BTreeMap::new();
-    let Some(server) = view.servers.get(server) else { return Ok(fields) };
-    let config = json!(server.config);
-    let mut entries = Vec::new();
-    for (name, value) in config.as_object().into_iter().flatten() {
-        match Deserialize::deserialize(value) {
-            Ok(id) => entries.push((name.as_str(), rehearsal.value(id).await?.ok_or(CommandError::Raced)?)),
-            Err(_) => flatten(name, value, false, &mut fields),
-        }
-    }
-    for (name, value) in entries {
-        if name == "connection" {
-            flatten_connection(value, &mut fields)?;
-        } else {
-            flatten(name, &value, name != "description", &mut fields);
-        }
-    }
-    Ok(fields)
-}
-
-/// Under the names that requests use.
-fn flatten_connection(
-    mut connection: Value,
-    fields: &mut BTreeMap<String, Field>,
-) -> Result<(), CommandError> {
-    let address = Address::deserialize(connection["address"].take()).map_err(|_| CommandError::Raced)?;
-    flatten("transport", &json!(address.transport()), false, fields);
-    flatten("preset", &connection["preset"].take(), false, fields);
-    for secrets in [connection, json!({"url": address.url()}), json!(address.program())] {
-        flatten("", &secrets, true, fields);
-    }
-    // `auth` says the same.
-    fields.remove("auth.type");
-    Ok(())
-}
-
-fn flatten(name: &str, value: &Value, secret: bool, fields: &mut BTreeMap<String, Field>) {
-    match value {
-        Value::Null => {}
-        Value::Object(inner) => inner.iter().for_each(|(key, value)| {
-            flatten(format!("{name}.{key}").trim_start_matches('.'), value, secret, fields);
-        }),
-        _ => drop(fields.entry(name.into()).or_insert(Field { value: value.clone(), secret })),
+        Self::Rehearsed(Preview { changes: open_changes(old, new), ..preview })
     }
 }
 
