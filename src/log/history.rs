@@ -84,9 +84,10 @@ impl History {
         })
     }
 
-    /// A copy to replay from later, when the released entries are long erased.
+    /// A copy to replay from later, when the released entries are long erased. It goes on after the last
+    /// event, since a faulty replica may have passed off the next one as foreign.
     pub fn kept(&self) -> Self {
-        Self { view: self.view.clone(), released: Vec::new(), ..*self }
+        Self { view: self.view.clone(), position: self.view.revision, released: Vec::new(), ..*self }
     }
 
     pub fn head(&self) -> Head {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_nats::{Message, StatusCode, Subscriber};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, future::join_all};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -14,6 +14,8 @@ use crate::log::LogError;
 
 const PAGE_MESSAGES: usize = 4096;
 const PAGE_BYTES: usize = 16 << 20;
+/// How many jumps in a page are checked with the leader at once.
+const JUMPS_AT_ONCE: usize = 64;
 /// How long one request waits for a first message.
 const WAIT: Duration = Duration::from_secs(5);
 /// The same, for messages that were stored and may have been erased. NATS 2.9 can count those as pending,
@@ -139,6 +141,16 @@ impl Cursor {
         let ended = self.nats.within(wait + PATIENCE, consumer.fill(&self.nats, wait, &mut messages)).await;
         // A consumer on a replica that is behind begins earlier than it was asked to.
         messages.retain(|message| message.sequence > after);
+        if self.nats.is_cluster
+            && let Some(place) = self.first_doubtful_jump(after, &messages).await
+        {
+            // The consumer is dropped, so reading goes on with the leader's next message.
+            messages.truncate(place);
+            let Some(position) = messages.last().map(|message| message.sequence) else {
+                return self.resume().await;
+            };
+            return Ok(Page { messages, position, caught_up: false });
+        }
         let position = messages.last().map_or(after, |message| message.sequence);
         if messages.is_empty() {
             ended.clone().map_err(LogError::repeatable)?;
@@ -150,6 +162,31 @@ impl Cursor {
         let caught_up = matches!(ended, Ok(true)) && position >= consumer.head;
         self.consumer = ended.is_ok().then_some(consumer);
         Ok(Page { messages, position, caught_up })
+    }
+
+    /// A consumer may be on any replica, and passes over what that one lacks as if it had been erased.
+    /// This is the place of the first message before which the leader does not confirm that nothing is missing.
+    async fn first_doubtful_jump(&self, after: u64, messages: &[Stored]) -> Option<usize> {
+        let (mut jumps, mut before) = (Vec::new(), after);
+        for (place, message) in messages.iter().enumerate() {
+            if message.sequence > before + 1 {
+                jumps.push((place, before));
+            }
+            before = message.sequence;
+        }
+        for group in jumps.chunks(JUMPS_AT_ONCE) {
+            let mut questions = Vec::new();
+            for &(_, before) in group {
+                questions.push(self.nats.next_message(self.stream, ">", before));
+            }
+            let answers = join_all(questions).await;
+            for (&(place, _), answer) in group.iter().zip(answers) {
+                if !matches!(answer, Ok(Some(next)) if next.sequence >= messages[place].sequence) {
+                    return Some(place);
+                }
+            }
+        }
+        None
     }
 }
 
