@@ -32,6 +32,7 @@ mod playground;
 mod privacy;
 mod rebuild;
 mod replay;
+mod roster;
 mod rules;
 mod sdk_clients;
 mod search_model;

@@ -26,6 +26,8 @@ struct Shared {
     nodes: watch::Sender<Vec<NodeId>>,
     /// How many messages this node has sent.
     sent: Mutex<u64>,
+    /// The sequence of a wiped roster, and how far back the control stream has been searched to rebuild it.
+    search: parking_lot::Mutex<(u64, u64)>,
     /// Absent with a private server, where the data folder's lock keeps other gateways out.
     lease: Option<Lease>,
 }
@@ -42,7 +44,8 @@ impl Fleet {
         let (lease, nodes) =
             if is_shared { (Some(Lease::open(&nats).await?), Vec::new()) } else { (None, vec![node]) };
         let nodes = watch::Sender::new(nodes);
-        Ok(Self(Arc::new(Shared { node, nats, keys, fault, nodes, sent: Mutex::new(0), lease })))
+        let (sent, search) = (Mutex::new(0), parking_lot::Mutex::new((0, 0)));
+        Ok(Self(Arc::new(Shared { node, nats, keys, fault, nodes, sent, search, lease })))
     }
 
     /// This process. A restart makes a new node.

@@ -13,7 +13,8 @@ use toolgate_events::{NodeId, Revision, Stream};
 use super::Fleet;
 use crate::log::{
     LogError,
-    nats::{Nats, Stored},
+    chain::{Chain, SIGNATURE_HEADER},
+    nats::{BEHIND, Nats, Stored},
 };
 
 const STREAM: &str = "TOOLGATE_NODES";
@@ -74,7 +75,7 @@ impl Roster {
             // The roster was wiped out. One seat stands for whoever held a lease, until all have lapsed.
             None => Ok(Self {
                 sequence,
-                revision: nats.last_sequence(Stream::Control.name()).await?,
+                revision: last_revision(fleet, sequence).await?,
                 seats: vec![Seat { node: NodeId(0), renewed: sequence }],
             }),
         }
@@ -94,6 +95,26 @@ impl Roster {
         let message = fleet.0.keys.authenticate(SUBJECT.into(), json!(self).to_string().into());
         fleet.0.nats.append_after(self.sequence - 1, message).await
     }
+}
+
+/// The last authentic control event, since no view ever reaches a stranger's message. A search that a renewal's
+/// time limit cuts short goes on where it was, as long as the roster's stream still ends at `wiped`.
+async fn last_revision(fleet: &Fleet, wiped: u64) -> Result<Revision, LogError> {
+    let (nats, control) = (&fleet.0.nats, Stream::Control.name());
+    let (searched_for, reached) = *fleet.0.search.lock();
+    let mut sequence = if searched_for == wiped { reached } else { nats.last_sequence(control).await? };
+    while sequence > 0 {
+        let message = nats.next_message(control, ">", sequence - 1).await?;
+        let message = message.ok_or_else(|| LogError::unavailable(BEHIND))?;
+        if Chain::ending_with(fleet.0.keys.public(), message.link(), message.header(SIGNATURE_HEADER))
+            .is_some()
+        {
+            return Ok(message.sequence);
+        }
+        sequence -= 1;
+        *fleet.0.search.lock() = (wiped, sequence);
+    }
+    Ok(0)
 }
 
 impl Sightings {
