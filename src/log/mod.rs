@@ -223,7 +223,7 @@ impl Log {
         }
         workers.stop().await;
         self.0.fleet.leave().await;
-        tokio::join!(store.nats.close(), store.reads.close());
+        tokio::join!(store.nats.close(), store.reads.close(), self.0.fleet.close());
         server.stop().await;
         // A failed sync is reported where it happens.
         drop(store.disk.sync_everything().await);

@@ -45,6 +45,7 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     };
     let (nats, reads) =
         tokio::try_join!(Nats::connect_with(&url, &access), Nats::connect_with(&url, &access))?;
+    let mail = if is_shared { Nats::connect_with(&url, &access).await? } else { nats.clone() };
     let store = Store { nats, reads, disk };
     // A killed gateway may have left writes that were never synced, and they are about to be relied on.
     store.disk.sync_everything().await?;
@@ -52,7 +53,8 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     let keys = Arc::new(patiently(&store.nats, || async { find_key()?.unlock(&store).await }).await?);
 
     let load = || async {
-        let fleet = Fleet::open(store.nats.clone(), keys.clone(), fault.clone(), is_shared).await?;
+        let fleet =
+            Fleet::open(store.nats.clone(), mail.clone(), keys.clone(), fault.clone(), is_shared).await?;
         let vault = Vault::load(store.clone(), keys.clone()).await?;
         let control = Control::load(store.clone(), keys.clone(), vault.clone(), fleet.clone()).await?;
         anyhow::Ok((fleet, vault, control))

@@ -36,7 +36,7 @@ impl Fleet {
 
     /// What is sent to this node or broadcast from now on. A topic is one token of a NATS subject.
     pub async fn listen<T: DeserializeOwned>(&self, topic: &str) -> Result<Inbox<T>, LogError> {
-        let client = &self.0.nats.client;
+        let client = &self.0.mail.client;
         let (own, common) = (subject(topic, self.node()), subject(topic, EVERYONE));
         let (own, common) = tokio::try_join!(client.subscribe(own), client.subscribe(common))
             .map_err(LogError::unavailable)?;
@@ -45,7 +45,7 @@ impl Fleet {
     }
 
     async fn publish(&self, subject: String, body: impl Serialize) -> Result<(), LogError> {
-        let nats = &self.0.nats;
+        let nats = &self.0.mail;
         nats.check()?;
         // Held until the message is queued, so that the numbers rise on the wire.
         let mut sent = self.0.sent.lock().await;

@@ -20,6 +20,9 @@ pub struct Fleet(Arc<Shared>);
 struct Shared {
     node: NodeId,
     nats: Nats,
+    /// For messages between nodes. The client drops a connection on a stranger's malformed header, so on a
+    /// shared NATS no append uses this one. Sending on it too keeps a question behind its inbox's subscription.
+    mail: Nats,
     keys: Arc<Keys>,
     fault: Fault,
     /// The live nodes, the longest-serving first.
@@ -36,6 +39,7 @@ impl Fleet {
     /// On a shared NATS the node may serve only once [`Self::keep_lease`] has got it a lease.
     pub(super) async fn open(
         nats: Nats,
+        mail: Nats,
         keys: Arc<Keys>,
         fault: Fault,
         is_shared: bool,
@@ -45,7 +49,7 @@ impl Fleet {
             if is_shared { (Some(Lease::open(&nats).await?), Vec::new()) } else { (None, vec![node]) };
         let nodes = watch::Sender::new(nodes);
         let (sent, search) = (Mutex::new(0), parking_lot::Mutex::new((0, 0)));
-        Ok(Self(Arc::new(Shared { node, nats, keys, fault, nodes, sent, search, lease })))
+        Ok(Self(Arc::new(Shared { node, nats, mail, keys, fault, nodes, sent, search, lease })))
     }
 
     /// This process. A restart makes a new node.
@@ -137,6 +141,13 @@ impl Fleet {
     pub(super) async fn leave(&self) {
         if let Some(lease) = &self.0.lease {
             lease.give_up(self).await;
+        }
+    }
+
+    /// Sends what is queued for other nodes, and ends the inboxes.
+    pub(super) async fn close(&self) {
+        if self.is_shared() {
+            self.0.mail.close().await;
         }
     }
 }
