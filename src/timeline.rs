@@ -258,7 +258,7 @@ impl Timeline {
 async fn resume(log: &Log, store: &ActivityStore) -> anyhow::Result<u64> {
     // In this order, since another node may move both on in between.
     let checkpoint = store.checkpoint().await?;
-    if checkpoint <= log.head(Stream::Activity).await? {
+    if checkpoint <= log.head_against(Stream::Activity, checkpoint).await? {
         return Ok(checkpoint);
     }
     tracing::warn!("the Activity database is ahead of the log, as after a restore, and is rebuilt from it");

@@ -200,6 +200,16 @@ impl Log {
         self.0.store.nats.last_sequence(stream.name()).await
     }
 
+    /// Like `head`, for a caller that discards a checkpoint beyond it. A deposed leader can answer with an old
+    /// head, so on a cluster one that lies before `checkpoint` is confirmed first.
+    pub async fn head_against(&self, stream: Stream, checkpoint: u64) -> Result<u64, LogError> {
+        let (head, nats) = (self.head(stream).await?, &self.0.store.nats);
+        if head < checkpoint && nats.is_cluster {
+            return nats.confirmed_last_sequence(stream.name()).await;
+        }
+        Ok(head)
+    }
+
     /// Reads sessions or activity.
     pub fn read<P: Payload>(&self, start: Start) -> Reader<P> {
         const { assert!(!matches!(P::STREAM, Stream::Control), "control events are read through `Control`") };

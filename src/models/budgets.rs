@@ -205,7 +205,9 @@ async fn resume(log: &Log, path: &Path, books: &Arc<Mutex<Books>>, work: &Work) 
         // Other nodes know of spending whose events have expired.
         stored = peers.ask_all(&()).await.into_iter().max_by_key(|checkpoint| checkpoint.position);
     }
-    let (head, is_current) = (log.head(Stream::Activity).await?, log.health().is_ok());
+    let position = stored.as_ref().map_or(0, |stored| stored.position);
+    let head = log.head_against(Stream::Activity, position).await?;
+    let is_current = log.health().is_ok();
     let logged = &mut books.lock().logged;
     if let Some(stored) = stored.filter(|stored| stored.position <= head) {
         *logged = stored;

@@ -1,5 +1,7 @@
 //! JetStream requests. Each tells a refusal from an unknown outcome, and gives up when the connection breaks.
 
+use std::time::Duration;
+
 use async_nats::{
     HeaderMap, Message, RequestErrorKind, StatusCode,
     header::NATS_EXPECTED_LAST_SEQUENCE,
@@ -15,6 +17,8 @@ use super::{Nats, Outgoing, PATIENCE, RETRY, Stored};
 use crate::log::LogError;
 
 pub const BEHIND: &str = "a NATS server that is behind the others has answered";
+/// A leader hears from its followers every second.
+const HEARD: Duration = Duration::from_secs(2);
 const NO_JETSTREAM: &str = "JetStream is not enabled on the NATS server, or not ready";
 
 #[derive(Deserialize)]
@@ -75,6 +79,15 @@ impl Nats {
 
     pub async fn last_sequence(&self, name: &str) -> Result<u64, LogError> {
         Ok(self.state(name).await?.last_seq)
+    }
+
+    /// On a cluster: the last sequence, from a leader that has heard from a majority since this call began.
+    /// A deposed one has not. It takes seconds.
+    pub async fn confirmed_last_sequence(&self, name: &str) -> Result<u64, LogError> {
+        tokio::time::sleep(HEARD + Duration::from_secs(1)).await;
+        let info: Value = self.require(&format!("STREAM.INFO.{name}"), &json!({})).await?;
+        let last = info["state"]["last_seq"].as_u64().filter(|_| has_majority(&info["cluster"]));
+        last.ok_or_else(|| LogError::unavailable(BEHIND))
     }
 
     pub async fn state(&self, name: &str) -> Result<StreamState, LogError> {
@@ -200,5 +213,34 @@ impl Nats {
             })
         })
         .await
+    }
+}
+
+/// `replicas` lists a leader's followers, and `active` is the nanoseconds since it heard from one.
+fn has_majority(cluster: &Value) -> bool {
+    let followers = || cluster["replicas"].as_array().into_iter().flatten();
+    let heard = followers().filter(|follower| {
+        follower["current"] == true
+            && follower["active"].as_u64().is_some_and(|ago| Duration::from_nanos(ago) < HEARD)
+    });
+    cluster["leader"].as_str().is_some_and(|leader| !leader.is_empty())
+        && 2 * heard.count() >= followers().count()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::has_majority;
+
+    #[test]
+    fn only_a_leader_that_hears_from_a_majority_is_believed() {
+        let heard = json!({"current": true, "active": 500_000_000});
+        let silent = json!({"current": true, "active": 2_500_000_000_u64});
+        assert!(has_majority(&json!({"leader": "a"})));
+        assert!(has_majority(&json!({"leader": "a", "replicas": [heard, silent]})));
+        assert!(!has_majority(&json!({"leader": "a", "replicas": [silent, silent]})));
+        assert!(!has_majority(&json!({"leader": "a", "replicas": [heard, silent, silent]})));
+        assert!(!has_majority(&json!({"replicas": [heard, heard]})));
     }
 }
