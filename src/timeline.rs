@@ -78,10 +78,10 @@ impl Timeline {
             None => (ActivityStore::open_sqlite(&path, log.identity()).await)
                 .with_context(|| format!("cannot open {}", path.display()))?,
         };
-        let head_at_start = log.head(Stream::Activity).await?;
+        let head_at_start = log.patiently(|| async { anyhow::Ok(log.head(Stream::Activity).await?) }).await?;
         // Now, before new calls make the log longer. A shared database is asked once it answers.
         if !store.is_shared() {
-            resume(&log, &store).await?;
+            log.patiently(|| resume(&log, &store)).await?;
         }
         let (resets, asked) = mpsc::channel(1);
         let timeline = Arc::new(Self {

@@ -71,7 +71,8 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
          TOOLGATE_NODES has announced",
     )?;
     if let Some(url) = mirrors_url {
-        let mirrors = Mirrors::open(&url, &access, store.nats.clone(), control.clone()).await?;
+        let connect = || Mirrors::open(&url, &access, store.nats.clone(), control.clone());
+        let mirrors = patiently(&store.nats, connect).await?;
         let fleet = fleet.clone();
         workers.run(async move { fleet.on_duty(|| mirrors.keep()).await });
     }

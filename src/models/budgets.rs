@@ -195,7 +195,7 @@ impl Budgets {
 }
 
 /// Finds the checkpoint to go on from, and returns the head of the stream.
-async fn resume(log: &Log, path: &Path, books: &Arc<Mutex<Books>>, work: &Work) -> Result<u64, LogError> {
+async fn resume(log: &Log, path: &Path, books: &Arc<Mutex<Books>>, work: &Work) -> anyhow::Result<u64> {
     let (peers, own) = (Line::<(), Checkpoint>::new(log, "spending"), books.clone());
     peers.answer(work, move |()| ready(own.lock().logged.clone()));
     let stored = std::fs::read(path).ok().and_then(|json| serde_json::from_slice::<Checkpoint>(&json).ok());
@@ -206,7 +206,8 @@ async fn resume(log: &Log, path: &Path, books: &Arc<Mutex<Books>>, work: &Work) 
         stored = peers.ask_all(&()).await.into_iter().max_by_key(|checkpoint| checkpoint.position);
     }
     let position = stored.as_ref().map_or(0, |stored| stored.position);
-    let head = log.head_against(Stream::Activity, position).await?;
+    let head =
+        log.patiently(|| async { anyhow::Ok(log.head_against(Stream::Activity, position).await?) }).await?;
     let is_current = log.health().is_ok();
     let logged = &mut books.lock().logged;
     if let Some(stored) = stored.filter(|stored| stored.position <= head) {
