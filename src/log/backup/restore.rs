@@ -34,6 +34,11 @@ const REPLICA_LIMIT: Duration = Duration::from_mins(2);
 pub async fn restore(settings: &LogSettings, path: &Path) -> anyhow::Result<Contents> {
     let (time, roots) = check(path).with_context(|| format!("cannot restore {}", path.display()))?;
     MasterKey::find(settings.master_key.as_ref(), &settings.data_dir)?.unwrap(&roots, "backup")?;
+    ensure!(
+        settings.nats_url.is_none() || !settings.data_dir.join("nats/store").is_dir(),
+        "{} holds a private event log, whose spending and Activity a restore would replace: name another folder with --data-dir",
+        settings.data_dir.display()
+    );
     let visit = Visit::alone(settings).await?;
     let restored = async {
         patiently(&visit.store.nats, || begin(&visit.store)).await?;

@@ -184,6 +184,18 @@ async fn a_bad_file_or_key_and_an_occupied_target_change_nothing() {
 }
 
 #[tokio::test]
+async fn a_restore_into_a_shared_nats_leaves_a_private_logs_folder_alone() {
+    let (mut gateway, nats) = (TestGateway::start().await, SharedNats::start().await);
+    let file = gateway.back_up("backup").await;
+    gateway.stop().await;
+    gateway.set_variable("TOOLGATE_NATS_URL", &nats.url());
+
+    gateway.assert_refuses(&["restore", &file], "holds a private event log").await;
+
+    assert!(gateway.data_dir().join("activity.db").exists());
+}
+
+#[tokio::test]
 async fn a_restore_that_fails_midway_is_not_served_and_can_be_run_again() {
     let (gateway, nats) = (TestGateway::start().await, SharedNats::start().await);
     let (file, mut heir) = (gateway.back_up("backup").await, gateway.heir());
