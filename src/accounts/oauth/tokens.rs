@@ -85,7 +85,10 @@ impl Network {
         let form = [("token", token.0.as_str()), ("token_type_hint", hint)];
         let reply =
             self.send(Method::POST, endpoint, |request| tokens.issuer.client.sign(request, &form)).await?;
-        if reply.status.is_success() { Ok(()) } else { Err(refusal(reply.status, None)) }
+        let (status, body) = (reply.status, reply.bytes().await.unwrap_or_default());
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        // Slack sends its errors with HTTP 200.
+        if status.is_success() && body["ok"] != false { Ok(()) } else { Err(refusal(status, None)) }
     }
 
     async fn exchange(self, issuer: Issuer, form: &[(&str, &str)]) -> Result<Tokens, AccountError> {
