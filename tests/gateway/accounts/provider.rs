@@ -51,6 +51,8 @@ pub struct State {
     /// The tools that a user has besides `whoami`, with their descriptions.
     pub extra_tools: HashMap<String, Vec<(&'static str, &'static str)>>,
     pub authorizations: Vec<Fields>,
+    /// Tool calls that were carried out.
+    pub calls: usize,
     pub refreshes: usize,
     pub refused_refreshes: usize,
     pub revoked: Vec<String>,
@@ -240,7 +242,10 @@ async fn mcp(
             );
             json!({"tools": tools.collect::<Value>()})
         }
-        "tools/call" => json!({"content": [{"type": "text", "text": json!({"user": user}).to_string()}]}),
+        "tools/call" => {
+            state.calls += 1;
+            json!({"content": [{"type": "text", "text": json!({"user": user}).to_string()}]})
+        }
         "resources/read" => json!({"contents": [{"uri": "own://me", "text": user}]}),
         "prompts/get" => json!({"description": user, "messages": []}),
         "GET" => return StatusCode::METHOD_NOT_ALLOWED.into_response(),

@@ -17,6 +17,7 @@ pub enum Breach {
     /// The agent was told that it was refused or not sent, or Activity says so.
     SentThoughDenied(String),
     SucceededWithoutArriving(String),
+    PersonalCallsMiscounted(String),
     CommandLost(String),
     RefreshTokenReused(usize),
     ViewsDiffer(&'static str),
@@ -26,6 +27,7 @@ pub enum Breach {
 pub fn check(evidence: &Evidence) -> Vec<Breach> {
     let mut breaches = Vec::new();
     check_calls(evidence, &mut breaches);
+    check_personal_calls(evidence, &mut breaches);
     check_commands(evidence, &mut breaches);
     if evidence.reuses > 0 {
         breaches.push(Breach::RefreshTokenReused(evidence.reuses));
@@ -68,7 +70,7 @@ fn check_calls(evidence: &Evidence, breaches: &mut Vec<Breach>) {
     let shown = rows.filter_map(|row| Some((row["session"].as_str()?, row["status"].as_str()?)));
     for (label, outcome) in told.chain(shown) {
         match (outcome, arrived.contains(label)) {
-            // The other upstream keeps no labels, so only the record of such a call can be checked.
+            // The other upstream keeps no labels, so its calls are counted instead.
             ("ok", _) if !started.contains(label) => breaches.push(Breach::SentWithoutRecord(label.into())),
             ("ok", false) if !label.starts_with("Personal") => {
                 breaches.push(Breach::SucceededWithoutArriving(label.into()));
@@ -76,6 +78,20 @@ fn check_calls(evidence: &Evidence, breaches: &mut Vec<Breach>) {
             ("ok" | "unknown" | "outcome_unknown" | "no reply", _) | (_, false) => {}
             (_, true) => breaches.push(Breach::SentThoughDenied(format!("{label}: {outcome}"))),
         }
+    }
+}
+
+/// Each that succeeded arrived once, each in doubt at most once, and no other.
+fn check_personal_calls(evidence: &Evidence, breaches: &mut Vec<Breach>) {
+    let count = |answers: &[&str]| {
+        let personal = evidence.history.calls.iter().filter(|call| call.label.starts_with("Personal"));
+        personal.filter(|call| answers.contains(&call.told.as_str())).count()
+    };
+    let (succeeded, in_doubt) = (count(&["ok"]), count(&["unknown", "outcome_unknown", "no reply"]));
+    let arrived = evidence.personal_arrivals;
+    if !(succeeded..=succeeded + in_doubt).contains(&arrived) {
+        let counts = format!("{arrived} arrived, {succeeded} succeeded, {in_doubt} in doubt");
+        breaches.push(Breach::PersonalCallsMiscounted(counts));
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Evidence {
     pub history: History,
     /// The arguments of each call that the upstream received.
     pub arrivals: Vec<Value>,
+    /// How many calls the personal account's upstream carried out.
+    pub personal_arrivals: usize,
     pub control: Vec<ControlEvent>,
     pub activity: Vec<ActivityEvent>,
     pub refreshes: usize,
@@ -87,7 +89,8 @@ pub async fn gather(world: &World, history: History) -> Evidence {
         arrivals.map(|call| serde_json::from_str(call.arguments.unwrap().get()).unwrap()).collect();
     let provider = world.provider.state();
     let (refreshes, reuses) = (provider.refreshes, provider.refused_refreshes);
-    Evidence { history, arrivals, control, activity, refreshes, reuses, views, audits }
+    let personal_arrivals = provider.calls;
+    Evidence { history, arrivals, personal_arrivals, control, activity, refreshes, reuses, views, audits }
 }
 
 impl fmt::Display for Evidence {
