@@ -180,7 +180,7 @@ impl Conversation {
         if view.tokens.get(&token).is_some_and(|token| token.issued.kind == TokenKind::Mcp)
             && let Err(reason) = Caller::holding(view, token, TokenKind::Mcp, now())
         {
-            match request.params().and_then(|fields| self.operation(request, fields)) {
+            match request.fields().and_then(|fields| self.operation(request, fields)) {
                 Ok(Operation::Execute(call, _, id)) => {
                     self.deny(id, &helpers::action_of(&call), view, reason)
                 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{json, value::RawValue};
 
 use super::transport::{Fields, RpcError};
@@ -21,9 +21,20 @@ impl ToolCall {
     }
 
     pub fn arguments<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Refusal> {
-        serde_json::from_str(self.arguments.as_deref().map_or("{}", RawValue::get)).map_err(|error| {
-            Refusal::invalid_arguments(format_args!("{}: {:.300}", self.name, error.to_string()))
-        })
+        serde_json::from_str(self.raw_arguments().get()).map_err(|error| self.refusal(&error))
+    }
+
+    /// The same, for arguments that hold `arguments` of their own, which are given apart.
+    pub fn nested_arguments<T: DeserializeOwned>(&self) -> Result<(T, Option<Box<RawValue>>), Refusal> {
+        json::taking(self.raw_arguments(), "arguments").map_err(|error| self.refusal(&error))
+    }
+
+    fn raw_arguments(&self) -> &RawValue {
+        self.arguments.as_deref().unwrap_or_else(|| json::literal("{}"))
+    }
+
+    fn refusal(&self, error: &serde_json::Error) -> Refusal {
+        Refusal::invalid_arguments(format_args!("{}: {:.300}", self.name, error.to_string()))
     }
 }
 

@@ -18,11 +18,9 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Arguments<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    #[serde(borrow)]
-    arguments: Option<&'a RawValue>,
+struct Arguments {
+    name: String,
+    arguments: Option<Box<RawValue>>,
     context: Option<String>,
     idempotency_key: Option<String>,
 }
@@ -35,14 +33,17 @@ impl Conversation {
         request_id: RequestId,
         client: &Client,
     ) -> Answer {
-        let Arguments { name, arguments, context, idempotency_key } = match request.arguments() {
-            Ok(arguments) => arguments,
+        let Arguments { name, arguments, context, idempotency_key } = match request
+            .nested_arguments::<Arguments>()
+        {
+            Ok((read, nested)) => Arguments { arguments: nested.or(read.arguments), ..read },
             Err(refusal) => {
                 self.deny(request_id, &action_of(request), &self.gateway.view(), Denial::InvalidArguments);
                 return Ok(refusal_result(&refusal));
             }
         };
-        let (mut context, arguments) = (self.context_named(context.as_deref()).await, as_object(arguments));
+        let (mut context, arguments) =
+            (self.context_named(context.as_deref()).await, as_object(arguments.as_deref()));
         if let Some(id) =
             context.as_deref().filter(|context| self.may_be_behind(context, &name)).map(|it| it.id)
         {

@@ -4,7 +4,11 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use crate::http::{Problem, body::malformed};
+use super::Fields;
+use crate::{
+    http::{Problem, body::malformed},
+    json,
+};
 
 const MAX_BATCH: usize = 100;
 
@@ -111,10 +115,22 @@ impl Incoming {
 
 impl Request {
     pub fn params<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RpcError> {
-        serde_json::from_str(self.params.as_deref().map_or("{}", RawValue::get)).map_err(|error| {
-            RpcError::invalid_params(format_args!("invalid params: {:.300}", error.to_string()))
-        })
+        serde_json::from_str(self.raw_params().get()).map_err(invalid_params)
     }
+
+    pub fn fields(&self) -> Result<Fields, RpcError> {
+        let (fields, arguments): (Fields, _) =
+            json::taking(self.raw_params(), "arguments").map_err(invalid_params)?;
+        Ok(Fields { arguments: arguments.or(fields.arguments), ..fields })
+    }
+
+    fn raw_params(&self) -> &RawValue {
+        self.params.as_deref().unwrap_or_else(|| json::literal("{}"))
+    }
+}
+
+fn invalid_params(error: serde_json::Error) -> RpcError {
+    RpcError::invalid_params(format_args!("invalid params: {:.300}", error.to_string()))
 }
 
 impl RpcError {
@@ -167,7 +183,7 @@ pub fn response(id: &RawValue, answer: &Answer) -> String {
         |field, value: &RawValue| [r#"{"jsonrpc":"2.0","id":"#, id.get(), field, value.get(), "}"].concat();
     match answer {
         Ok(result) => frame(r#","result":"#, result),
-        Err(error) => frame(r#","error":"#, &crate::json::raw(error)),
+        Err(error) => frame(r#","error":"#, &json::raw(error)),
     }
 }
 

@@ -29,7 +29,7 @@ impl Transport {
         let Some(request) = incoming.requests.pop_if(|_| !is_batch) else {
             return Box::pin(self.batch_or_signal(service, headers, incoming, accept)).await;
         };
-        let fields = match request.params() {
+        let fields = match request.fields() {
             Ok(fields) => fields,
             Err(error) => return Ok(accept.reply(jsonrpc::response(&request.id, &Err(error)))),
         };
@@ -122,7 +122,7 @@ impl Transport {
         }
         let slots = self.reserve(&self.calls, requests.len(), "calls in flight")?;
         // A ping is the one request that is no operation.
-        let read = |request: &Request| service.read(request, request.params()?, Era::Legacy, headers);
+        let read = |request: &Request| service.read(request, request.fields()?, Era::Legacy, headers);
         let operations: Vec<_> =
             requests.iter().map(|request| (request.method != "ping").then(|| read(request))).collect();
         let receipts = operations.iter().flatten().flatten().filter_map(S::receipt);
