@@ -3,9 +3,10 @@
 mod abandoned;
 mod shared;
 
-use std::{path::Path, pin::pin, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use futures_util::{FutureExt, future::OptionFuture};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::{
@@ -197,15 +198,10 @@ impl Timeline {
                 }
                 batch = async { if let Some(batch) = read_ahead.take() { batch } else { reader.next().await } } => batch?,
             };
-            // The next page is read while the database writes this one. Reading can be cancelled.
-            let mut writing = pin!(self.store.apply(after, &batch.events, batch.position));
-            tokio::select! {
-                written = &mut writing => written?,
-                next = reader.next(), if !batch.caught_up => {
-                    read_ahead = Some(next);
-                    writing.await?;
-                }
-            }
+            // The next page is read while the database writes this one. Cancelling that would cost its consumer.
+            let reading = OptionFuture::from((!batch.caught_up).then(|| reader.next()));
+            let writing = self.store.apply(after, &batch.events, batch.position);
+            ((), read_ahead) = tokio::try_join!(writing, reading.map(Ok))?;
             after = batch.position;
             match *unsettled {
                 Some(end) if batch.position < end => continue,
