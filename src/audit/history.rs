@@ -1,15 +1,17 @@
 //! The history of a server, a member or a project: who changed what, from what to what.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    ops::Range,
+};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolgate_events::{
-    Actor, ControlEvent, MemberId, Payload, ProjectName, Recorded, Revision, ServerName, Timestamp,
-};
+use toolgate_events::{Actor, MemberId, Payload, ProjectName, Recorded, Revision, ServerName, Timestamp};
 use toolgate_projections::{ControlView, control::Rule};
 use utoipa::ToSchema;
 
+use super::mentions::{Mentions, about};
 use crate::log::{Log, LogError, Past};
 
 /// Fields that name a vault value which an auditor may read. Other such fields show only the id.
@@ -56,20 +58,20 @@ pub struct FieldChange {
     pub to: Value,
 }
 
-type Fields = BTreeMap<String, Value>;
+pub(super) type Fields = BTreeMap<String, Value>;
 
 /// The last `limit` entries before a revision. A name's history includes all that have borne it.
 pub async fn history(
-    log: &Log,
+    (log, mentions): (&Log, &Mentions),
     subject: &Subject,
     before: Revision,
     limit: usize,
 ) -> Result<History, LogError> {
+    let within = subject.span(log, mentions).await?;
     // Ever longer stretches are replayed, backwards, so that a page of recent changes costs no whole replay.
-    let (mut end, mut length) = (before.min(log.control().view().revision + 1), limit as u64 + 1);
+    let (mut end, mut length) = (before.min(within.end), limit as u64 + 1);
     let mut entries: Vec<HistoryEntry> = Vec::new();
-    while end > 1 && entries.len() <= limit && !entries.last().is_some_and(|entry| subject.begins_with(entry))
-    {
+    while end > within.start && entries.len() <= limit {
         let past = log.control().past(|view| view.revision + length < end);
         let start = past.view().revision + 1;
         entries.extend(stretch(past, subject, end, limit + 1 - entries.len()).await?);
@@ -115,9 +117,24 @@ async fn stretch(
 }
 
 impl Subject {
-    /// A member's id is never used again, unlike a name.
-    fn begins_with(&self, entry: &HistoryEntry) -> bool {
-        matches!(self, Self::Member(_)) && entry.event == "member.added"
+    /// The kind and the id or name by which events mention it.
+    fn name(&self) -> Option<(&'static str, String)> {
+        match self {
+            Self::Server(name) => Some(("server", name.to_string())),
+            Self::Member(id) => Some(("member", id.to_string())),
+            Self::Project(name) => Some(("project", name.to_string())),
+            Self::Everything => None,
+        }
+    }
+
+    /// Revisions that hold all of its history. After its last mention, removing something else may have changed it.
+    async fn span(&self, log: &Log, mentions: &Mentions) -> Result<Range<Revision>, LogError> {
+        let present = log.control().view();
+        let Some(name) = self.name() else { return Ok(1..present.revision + 1) };
+        let Some((first, last)) = mentions.first_and_last(log, &name).await? else { return Ok(0..0) };
+        let version = self.version(&present);
+        let is_early = |view: &ControlView| view.revision < last || self.version(view) != version;
+        Ok(first..log.control().first_milestone_after(is_early).unwrap_or(present.revision) + 1)
     }
 
     fn settings(&self, view: &ControlView) -> Fields {
@@ -169,26 +186,8 @@ impl Subject {
     }
 
     fn is_among(&self, about: &Fields) -> bool {
-        match self {
-            Self::Server(name) => about.get("server") == Some(&json!(name)),
-            Self::Member(id) => about.get("member") == Some(&json!(id)),
-            Self::Project(name) => about.get("project") == Some(&json!(name)),
-            Self::Everything => true,
-        }
+        self.name().is_none_or(|(kind, name)| about.get(kind).is_some_and(|named| *named == name))
     }
-}
-
-/// An event about a token is also about its member and its project.
-fn about(event: &ControlEvent, view: &ControlView) -> Fields {
-    let named = match event {
-        ControlEvent::DefinitionsStored(_) => return Fields::new(),
-        ControlEvent::TokenRevoked(revoked) => {
-            json!(view.tokens.get(&revoked.token).map(|token| &token.issued))
-        }
-        event => json!(event),
-    };
-    let kinds = ["server", "member", "project", "token"].into_iter();
-    kinds.filter_map(|kind| Some((kind.into(), named.get(kind)?.clone()))).collect()
 }
 
 fn fields_of_rule(Rule { set, .. }: &Rule) -> impl Iterator<Item = (String, Value)> {

@@ -60,7 +60,9 @@ async fn changes(session: Session, query: Fields) -> Page {
         _ => Subject::Everything,
     };
     let before: Option<u64> = request(query.number("before"))?;
-    let history = history(&session.gateway.log, &subject, before.unwrap_or(u64::MAX), 50).await?;
+    let history =
+        history((&session.gateway.log, &session.gateway.mentions), &subject, before.unwrap_or(u64::MAX), 50)
+            .await?;
     let members =
         history.items.iter().flat_map(|entry| [entry.actor.map(|actor| actor.member), concerned(entry)]);
     let members = members.flatten().collect();

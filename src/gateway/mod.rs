@@ -42,6 +42,7 @@ pub struct Gateway {
     pub models: Models,
     pub timeline: Arc<Timeline>,
     pub rules: Arc<Rules>,
+    pub mentions: crate::audit::mentions::Mentions,
     /// One permit for each MCP or model request in flight.
     pub capacity: Arc<Semaphore>,
     pub feeds: crate::feed::Seats,
@@ -78,6 +79,7 @@ impl Gateway {
             catalog: Catalog::open(log.clone(), accounts.clone(), &settings, &work)?,
             accounts,
             feeds: Default::default(),
+            mentions: Default::default(),
             telemetry: crate::telemetry::Telemetry::from_environment(&work)?,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
             subscribers: Subscribers::open(&log, &work),

@@ -165,6 +165,12 @@ impl Control {
         Past::new(&self.0.store.reads, history, self.view().revision)
     }
 
+    /// The first revision that a replay can begin at, and of which `is_early` no longer holds.
+    pub fn first_milestone_after(&self, is_early: impl Fn(&ControlView) -> bool) -> Option<Revision> {
+        let milestones = self.0.milestones.lock();
+        milestones.first_after(|history| is_early(&history.view)).map(|history| history.view.revision)
+    }
+
     pub(super) async fn head(&self) -> Head {
         self.0.state.lock().await.history.head()
     }

@@ -25,6 +25,10 @@ impl<T> Milestones<T> {
         }
     }
 
+    pub fn first_after(&self, is_early: impl Fn(&T) -> bool) -> Option<&T> {
+        self.kept.get(self.kept.partition_point(|(_, state)| is_early(state))).map(|(_, state)| state)
+    }
+
     /// The last state of which `is_early` holds, or else the first.
     pub fn last_where(&self, is_early: impl Fn(&T) -> bool) -> &T {
         &self.kept[self.kept.partition_point(|(_, state)| is_early(state)).saturating_sub(1)].1
