@@ -48,11 +48,7 @@ impl Disk {
         self.0.as_ref().and_then(|files| check_room(&files.root).err()).map_or(error, LogError::unavailable)
     }
 
-    /// Blocks until the acknowledged message `sequence`, and all before it, are on the disk.
-    pub fn sync_blocking(&self, stream: Stream, sequence: u64) -> Result<(), LogError> {
-        self.run(|files| files.sync_through(stream, sequence))
-    }
-
+    /// Returns once the acknowledged message `sequence`, and all before it, are on the disk.
     pub async fn sync(&self, stream: Stream, sequence: u64) -> Result<(), LogError> {
         self.spawn(move |files| files.sync_through(stream, sequence)).await
     }

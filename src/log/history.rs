@@ -9,6 +9,9 @@ use super::{
     nats::{Outgoing, Stored, report_foreign},
 };
 
+/// Checking a signature takes far longer than folding an event, so a run of events shares one check.
+pub const RUN: usize = 256;
+
 #[derive(Clone)]
 pub struct History {
     pub view: ControlView,
@@ -43,11 +46,14 @@ impl History {
     pub fn read(&mut self, messages: &[Stored], position: u64, each: impl Fn(&Self)) -> Result<(), String> {
         let mut foreign = Vec::new();
         let known = self.position;
-        for message in messages.iter().filter(|message| message.sequence > known) {
-            if self.take_in(message, false)?.is_none() {
-                foreign.push(message.sequence);
+        for run in messages[messages.partition_point(|message| message.sequence <= known)..].chunks(RUN) {
+            let trusted = self.is_followed_by(run);
+            for message in run {
+                if self.take_in(message, trusted)?.is_none() {
+                    foreign.push(message.sequence);
+                }
+                each(self);
             }
-            each(self);
         }
         report_foreign(Stream::Control.name(), &foreign);
         self.position = known.max(position);

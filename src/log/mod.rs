@@ -11,7 +11,6 @@ mod doubts;
 mod error;
 mod fleet;
 mod folder;
-mod group_commit;
 mod history;
 mod keys;
 mod ledger;

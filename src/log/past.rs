@@ -7,12 +7,9 @@ use toolgate_projections::ControlView;
 
 use super::{
     LogError,
-    history::History,
+    history::{History, RUN},
     nats::{Nats, Scan, Stored},
 };
-
-/// Checking a signature takes far longer than folding an event, so a run of events shares one check.
-const RUN: usize = 256;
 
 pub struct Past {
     history: History,

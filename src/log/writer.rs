@@ -1,4 +1,4 @@
-//! The one writer of a stream, which sends whatever has queued up as a batch, in order.
+//! The one writer of a stream, which sends whatever has queued up as a batch, in order, and syncs it once.
 
 use std::{
     collections::VecDeque,
@@ -13,6 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot},
+    task::yield_now,
     time::{sleep, timeout},
 };
 use toolgate_events::Stream;
@@ -20,7 +21,6 @@ use toolgate_events::Stream;
 use super::{
     LogError,
     disk::Disk,
-    group_commit::{GroupCommit, Waiter, answer},
     nats::{Nats, Outgoing, PATIENCE, RETRY, Receipts},
     seals::Tap,
     trail::Trail,
@@ -48,6 +48,8 @@ pub struct Writer {
     stalled: AtomicBool,
 }
 
+type Waiter = oneshot::Sender<Result<(), LogError>>;
+
 /// An append has both parts. An emitted event has no waiter, and a flush no message.
 struct Entry {
     message: Option<Outgoing>,
@@ -73,8 +75,7 @@ impl Writer {
             dropped: AtomicUsize::new(0),
             stalled: AtomicBool::new(false),
         });
-        let commit = GroupCommit::start(disk, stream)?;
-        Ok((writer.clone(), Task { writer, stream, commit, receipts }.run()))
+        Ok((writer.clone(), Task { writer, stream, disk, receipts }.run()))
     }
 
     pub fn check(&self) -> Result<(), LogError> {
@@ -152,6 +153,8 @@ impl Writer {
             }
         };
         drop(timeout(LINGER, linger).await);
+        // A batch costs as much as several calls, so those that are ready to run may join it first.
+        yield_now().await;
         let mut queue = self.queue.lock();
         let count = queue.len().min(BATCH);
         batch.extend(queue.drain(..count));
@@ -176,8 +179,15 @@ impl Writer {
 struct Task {
     writer: Arc<Writer>,
     stream: Stream,
-    commit: GroupCommit,
+    disk: Disk,
     receipts: Receipts,
+}
+
+struct Settled {
+    /// The highest sequence that was acknowledged, and those who wait for it to reach the disk.
+    last: u64,
+    stored: Vec<Waiter>,
+    failure: Option<LogError>,
 }
 
 impl Task {
@@ -188,7 +198,11 @@ impl Task {
             writer.take(&mut batch).await;
             results.resize(batch.len(), None);
             let ended = writer.nats.within(PATIENCE, self.send(&mut batch, &mut results)).await;
-            if let Some(error) = self.settle(&mut batch, mem::take(&mut results), ended) {
+            let Settled { last, stored, failure } = self.settle(&mut batch, mem::take(&mut results), ended);
+            if !stored.is_empty() {
+                answer(stored, &self.disk.sync(self.stream, last).await);
+            }
+            if let Some(error) = failure {
                 tracing::warn!(stream = self.stream.name(), "{error}");
                 self.receipts.forget();
                 self.recover().await;
@@ -219,13 +233,8 @@ impl Task {
         Ok(())
     }
 
-    /// Answers the waiters, and puts the emitted events that were not stored back at the front of the queue.
-    fn settle(
-        &self,
-        batch: &mut Vec<Entry>,
-        results: Vec<Outcome>,
-        ended: Result<(), LogError>,
-    ) -> Option<LogError> {
+    /// Tells the waiters whose events failed, and puts the emitted events that were not stored back at the front of the queue.
+    fn settle(&self, batch: &mut Vec<Entry>, results: Vec<Outcome>, ended: Result<(), LogError>) -> Settled {
         let count = batch.len();
         let (mut last, mut stored, mut again, mut failure) = (0, Vec::new(), Vec::new(), None);
         let mut written = Vec::with_capacity(count);
@@ -252,9 +261,7 @@ impl Task {
             }
         }
         self.writer.backlog.fetch_sub(count - again.len(), Relaxed);
-        // Before any waiter hears, since a flush promises that the sealer can find the events.
         self.writer.tap.note(&written);
-        self.commit.submit(last, stored);
         self.writer
             .followers
             .lock()
@@ -262,7 +269,7 @@ impl Task {
         for entry in again.into_iter().rev() {
             self.writer.queue.lock().push_front(entry);
         }
-        failure
+        Settled { last, stored, failure }
     }
 
     /// Waits until the stream answers again. Sending sooner would only pile up duplicates.
@@ -279,3 +286,10 @@ impl Task {
 
 /// What NATS answered for one entry, if it did.
 type Outcome = Option<Result<u64, LogError>>;
+
+fn answer(waiters: impl IntoIterator<Item = Waiter>, result: &Result<(), LogError>) {
+    for waiter in waiters {
+        // A caller may have stopped waiting.
+        drop(waiter.send(result.clone()));
+    }
+}

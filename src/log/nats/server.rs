@@ -180,6 +180,8 @@ impl Launch {
             .arg(self.folder.join("server.conf"))
             .current_dir(&self.folder)
             .env_clear()
+            // A stream is written by one goroutine at a time, and idle threads would spin on the gateway's cores.
+            .env("GOMAXPROCS", std::thread::available_parallelism()?.get().div_ceil(2).to_string())
             .stdin(Stdio::null())
             // The server writes nothing here. Holding the file open, it holds the lock for as long as it lives.
             .stdout(lock)

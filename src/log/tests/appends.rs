@@ -254,10 +254,10 @@ async fn an_unexpected_layout_is_fatal() {
 async fn a_busy_reader_misses_neither_our_events_nor_a_strangers_message() {
     let (folder, log) = new_log().await;
     let (stranger, mut reader) = (stranger(&folder).await, log.read::<ActivityEvent>(Start::After(0)));
+    read_to_head(&log, &mut reader).await;
     let mut is_erased = false;
     for round in 0..6 {
         let mut emitted = Vec::new();
-        read_to_head(&log, &mut reader).await;
         for part in 0..2 {
             emitted.extend(emit(&log, 200));
             let head = log.head(Stream::Activity).await.unwrap();
