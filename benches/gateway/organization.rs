@@ -23,7 +23,6 @@ use crate::{
 
 pub const ACTION: &str = "made-up-0.create_invoice_0";
 const PROJECTS: usize = 50;
-const SPAN: TimeDelta = TimeDelta::days(30);
 const VERBS: [&str; 5] = ["create", "list", "update", "archive", "export"];
 const NOUNS: [&str; 7] = ["invoice", "ticket", "contact", "shipment", "report", "booking", "contract"];
 
@@ -31,6 +30,9 @@ const NOUNS: [&str; 7] = ["invoice", "ticket", "contact", "shipment", "report", 
 pub struct Size {
     #[arg(long, default_value = "5000000")]
     pub calls: u64,
+    /// The calls are spread over this many days before now
+    #[arg(long, default_value = "30")]
+    pub days: u16,
     #[arg(long, default_value = "3000")]
     pub tools: usize,
     #[arg(long, default_value = "5000")]
@@ -74,11 +76,15 @@ impl Organization {
         agent.select(ACTION).await;
         agent.execute(ACTION, json!({})).await;
         let real = past::started_calls(&gateway).await.pop().context("the call is not in the log")?;
-        let names = servers
-            .iter()
-            .flat_map(|server| server.tools.iter().map(|tool| json!([server.name, tool["name"]])));
-        let actions: Vec<(_, _)> = serde_json::from_value(names.collect())?;
-        let (mut random, mut made, start) = (fastrand::Rng::with_seed(1), 0, now() - SPAN);
+        let mut actions: Vec<(_, _, _)> = Vec::new();
+        for Server { name, .. } in &servers {
+            let listed = admin.get(&format!("/servers/{name}/tools")).await.ok();
+            for tool in listed["items"].as_array().into_iter().flatten() {
+                actions.push(serde_json::from_value(json!([name, tool["name"], tool["digest"]]))?);
+            }
+        }
+        let span = TimeDelta::days(size.days.into());
+        let (mut random, mut made, start) = (fastrand::Rng::with_seed(1), 0, now() - span);
         let next = || {
             // A few members and actions make most of the calls.
             let mut skewed = |count: usize| (random.f64().powi(3) * count as f64) as usize;
@@ -88,10 +94,11 @@ impl Organization {
                 (run % 5 == 0).then(|| format!("run-{run}").parse().expect("it is a correlation id"));
             let caller =
                 if session.is_some() { (run / 5) as usize % callers.len() } else { skewed(callers.len()) };
-            let ((actor, project), (server, tool)) = (callers[caller].clone(), actions[action].clone());
-            let data = CallStarted { server, tool, project, session, ..real.data.clone() };
+            let ((actor, project), (server, tool, definition)) =
+                (callers[caller].clone(), actions[action].clone());
+            let data = CallStarted { server, tool, definition, project, session, ..real.data.clone() };
             let time =
-                start + TimeDelta::milliseconds(SPAN.num_milliseconds() * made / size.calls.cast_signed());
+                start + TimeDelta::milliseconds(span.num_milliseconds() * made / size.calls.cast_signed());
             made += 1;
             let outcome = if random.u8(..50) == 0 { Outcome::Error } else { Outcome::Ok };
             (Event { id: real.id, time, actor: Some(actor), data }, outcome, millis)

@@ -43,13 +43,16 @@ pub async fn run(Options { duration }: Options) -> Result<()> {
         let (ours, nats) = (machine::resident_mb(&processes[..1])?, machine::resident_mb(&processes[1..])?);
         println!("| {:?} | {rate:.0} | {p99:.1} | {lag} | {ours:.0} | {nats:.0} |", window * number);
     }
-    lag(&gateway).await?;
     check_record(&gateway, calls).await?;
-    let per_million = |path| {
-        Ok::<_, anyhow::Error>(machine::stored_mb(&gateway.data_dir().join(path))? * 1e6 / calls as f64)
-    };
-    let (log, database) = (per_million("nats")?, per_million("activity.db")?);
-    println!("\n{calls} calls. A million take {log:.0} MB in the log and {database:.0} MB in Activity.");
+    println!("\n{calls} calls. For a million of them:");
+    let streams = ["ACTIVITY", "FINGERPRINTS", "SEALS"]
+        .map(|name| format!("nats/store/jetstream/TOOLGATE/streams/TOOLGATE_{name}"));
+    for path in streams.iter().map(String::as_str).chain(["activity.db"]) {
+        println!(
+            "- {:.2} MB in {path}",
+            machine::stored_mb(&gateway.data_dir().join(path))? * 1e6 / calls as f64
+        );
+    }
     Ok(())
 }
 

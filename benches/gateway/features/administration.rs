@@ -40,7 +40,8 @@ pub async fn measure(
             admin.post("/tokens", json!({"kind": "mcp", "name": "new"})).await
         })
         .await?;
-    let allow = |number: usize| json!({"allow": if number % 2 == 0 { json!([]) } else { json!("all") }});
+    let allow =
+        |number: usize| json!({"allow": if number.is_multiple_of(2) { json!([]) } else { json!("all") }});
     trial
         .time("`PATCH /servers/NAME`", OK, async |number| {
             admin.patch("/servers/made-up-1", allow(number)).await

@@ -40,8 +40,13 @@ pub async fn run() -> Result<()> {
 
 impl Trial {
     async fn at(scale: usize) -> Result<Self> {
-        let size =
-            Size { calls: 20_000 * scale as u64, tools: 300 * scale, members: 200 * scale, catalog: None };
+        let size = Size {
+            calls: 20_000 * scale as u64,
+            days: 0,
+            tools: 300 * scale,
+            members: 200 * scale,
+            catalog: None,
+        };
         let mut organization = Organization::found(&size).await?;
         organization.gateway.flags.push("--allow-commands".into());
         organization.gateway.restart().await;

@@ -15,8 +15,8 @@ use crate::{
 
 pub async fn run(size: Size) -> Result<()> {
     let mut organization = Organization::found(&size).await?;
-    let Size { calls, tools, members, .. } = size;
-    println!("{calls} calls over 30 days, {tools} tools, {members} members.\n");
+    let Size { calls, days, tools, members, .. } = size;
+    println!("{calls} calls over {days} days, {tools} tools, {members} members.\n");
     println!(
         "| Ready ms | First call ms | Hybrid search ms | Gateway MB | nats-server MB |\n|{}",
         "--:|".repeat(5)
@@ -45,7 +45,7 @@ async fn restart(Organization { gateway, agent, .. }: &mut Organization) -> Resu
     let searched = start.elapsed().as_millis();
 
     // The gateway lists its servers' tools again after a start.
-    tokio::time::sleep(Duration::from_secs(5)).await;
+    tokio::time::sleep(Duration::from_secs(10)).await;
     let processes = processes(gateway)?;
     let (ours, nats) = (machine::resident_mb(&processes[..1])?, machine::resident_mb(&processes[1..])?);
     println!("| {ready} | {called} | {searched} | {ours:.0} | {nats:.0} |");

@@ -61,6 +61,7 @@ pub async fn lag(program: &TestGateway) -> Result<Duration> {
 
 /// The log must hold two events for each call, and Activity no call that went wrong or is still open.
 pub async fn check_record(program: &TestGateway, calls: usize) -> Result<()> {
+    lag(program).await?;
     let logged = activity_counts(program).await?;
     let made = HashMap::from(["call.started", "call.finished"].map(|kind| (kind.into(), calls)));
     ensure!(logged == made, "{calls} calls were made, but the log holds {logged:?}");
