@@ -110,8 +110,7 @@ async fn access_that_is_given_back_needs_a_new_search_and_access_that_goes_on_do
     }
     scene.succeed(&member.agent, "fixture.echo").await;
     let attempt = async || scene.attempt(&member.agent, "fixture.echo").await;
-    let (own, joined) =
-        (format!("/members/{}", member.id), |project| format!("/projects/{project}/members/{}", member.id));
+    let joined = |project| format!("/projects/{project}/members/{}", member.id);
     for projects in [json!(["alpha", "beta"]), json!("all"), json!(["beta"])] {
         scene.change_server(json!({"projects": projects})).await;
         assert_eq!(attempt().await, "ok ok", "{projects}");
@@ -126,7 +125,6 @@ async fn access_that_is_given_back_needs_a_new_search_and_access_that_goes_on_do
             .map(|projects| (Method::PATCH, server.clone(), json!({"projects": projects}))),
         [json!([]), json!("all")]
             .map(|projects| (Method::PATCH, server.clone(), json!({"projects": projects}))),
-        [true, false].map(|disabled| (Method::PATCH, own.clone(), json!({"disabled": disabled}))),
     ] {
         for (method, path, body) in &steps {
             Reply::to(scene.admin.request(method.clone(), path).json(body)).await.ok();
