@@ -1,9 +1,6 @@
 //! The history of a server, a member or a project: who changed what, from what to what.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -67,13 +64,27 @@ pub async fn history(
     before: Revision,
     limit: usize,
 ) -> Result<History, LogError> {
-    let within = subject.span(log, mentions).await?;
+    let present = log.control().view();
+    let mentioned = match subject.name() {
+        Some(name) => Some(mentions.of(log, &name).await?),
+        None => None,
+    };
     // Ever longer stretches are replayed, backwards, so that a page of recent changes costs no whole replay.
-    let (mut end, mut length) = (before.min(within.end), limit as u64 + 1);
+    let (mut end, mut length) = (before.min(present.revision + 1), limit as u64 + 1);
+    let mut version_at_end = (end > present.revision).then(|| subject.version(&present));
     let mut entries: Vec<HistoryEntry> = Vec::new();
-    while end > within.start && entries.len() <= limit {
+    while end > 1 && entries.len() <= limit {
+        if let Some((mentioned, version)) = mentioned.as_ref().zip(version_at_end) {
+            let Some(&last) = mentioned.iter().rfind(|revision| **revision < end) else { break };
+            // After its last mention, only the removal of something else can have changed it.
+            let is_early = |view: &ControlView| {
+                view.revision < last || (view.revision < end && subject.version(view) != version)
+            };
+            end = log.control().first_milestone_after(is_early).map_or(end, |quiet| end.min(quiet + 1));
+        }
         let past = log.control().past(|view| view.revision + length < end);
         let start = past.view().revision + 1;
+        version_at_end = Some(subject.version(past.view()));
         entries.extend(stretch(past, subject, end, limit + 1 - entries.len()).await?);
         (end, length) = (start, length * 4);
     }
@@ -125,16 +136,6 @@ impl Subject {
             Self::Project(name) => Some(("project", name.to_string())),
             Self::Everything => None,
         }
-    }
-
-    /// Revisions that hold all of its history. After its last mention, removing something else may have changed it.
-    async fn span(&self, log: &Log, mentions: &Mentions) -> Result<Range<Revision>, LogError> {
-        let present = log.control().view();
-        let Some(name) = self.name() else { return Ok(1..present.revision + 1) };
-        let Some((first, last)) = mentions.first_and_last(log, &name).await? else { return Ok(0..0) };
-        let version = self.version(&present);
-        let is_early = |view: &ControlView| view.revision < last || self.version(view) != version;
-        Ok(first..log.control().first_milestone_after(is_early).unwrap_or(present.revision) + 1)
     }
 
     fn settings(&self, view: &ControlView) -> Fields {

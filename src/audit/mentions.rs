@@ -1,4 +1,4 @@
-//! Which servers, members and projects the control events name, and when each was first and last named.
+//! Which servers, members and projects the control events name, and at which revisions.
 
 use std::collections::HashMap;
 
@@ -17,30 +17,32 @@ pub struct Mentions(Mutex<Index>);
 #[derive(Default)]
 struct Index {
     through: Revision,
-    spans: HashMap<(String, String), (Revision, Revision)>,
+    revisions: HashMap<(String, String), Vec<Revision>>,
 }
 
 impl Mentions {
-    pub(super) async fn first_and_last(
+    /// Oldest first.
+    pub(super) async fn of(
         &self,
         log: &Log,
         (kind, name): &(&str, String),
-    ) -> Result<Option<(Revision, Revision)>, LogError> {
+    ) -> Result<Vec<Revision>, LogError> {
         let mut index = self.0.lock().await;
         if index.through < log.control().view().revision {
             let mut past = log.control().past(|view| view.revision <= index.through);
             while let Some(Recorded { sequence, event }) = past.next().await? {
-                for (kind, name) in
-                    about(&event.data, past.view()).into_iter().filter(|(kind, _)| kind != "token")
-                {
-                    let Some(name) = name.as_str() else { continue };
-                    let (_, last) = index.spans.entry((kind, name.into())).or_insert((sequence, sequence));
-                    *last = sequence.max(*last);
+                if sequence <= index.through {
+                    continue;
                 }
-                index.through = sequence.max(index.through);
+                for (kind, name) in about(&event.data, past.view()) {
+                    if let Some(name) = name.as_str().filter(|_| kind != "token") {
+                        index.revisions.entry((kind, name.into())).or_default().push(sequence);
+                    }
+                }
+                index.through = sequence;
             }
         }
-        Ok(index.spans.get(&(kind.to_string(), name.clone())).copied())
+        Ok(index.revisions.get(&(kind.to_string(), name.clone())).cloned().unwrap_or_default())
     }
 }
 

@@ -158,3 +158,27 @@ async fn a_history_shows_the_rules_that_were_set_changed_and_removed() {
         assert_eq!(entries[1]["changes"], json!([change]));
     }
 }
+
+#[tokio::test]
+async fn a_history_finds_its_entries_among_many_of_others() {
+    let scene = Scene::start().await;
+    let member = scene.person("member").await;
+    scene.project("alpha", &[&member]).await;
+    let others = async |round| {
+        for number in 0..150 {
+            scene.admin.post("/projects", json!({"name": format!("other-{round}-{number}")})).await.ok();
+        }
+    };
+    let query = format!("member={}", member.id);
+    let early = history(&scene, &query).await;
+    others(1).await;
+    // This changes the member without naming them.
+    scene.admin.delete("/projects/alpha").await.ok();
+    others(2).await;
+    let later = history(&scene, &query).await;
+    assert_eq!((&later[0]["changes"][0]["field"], &later[1..]), (&json!("projects"), &early[..]));
+
+    scene.admin.issue(json!({"kind": "mcp", "member": member.id})).await;
+    others(3).await;
+    assert_eq!(history(&scene, &query).await[1..], later);
+}
