@@ -15,7 +15,10 @@ use crate::{
     echo,
     load::{self, Load, Run},
     support::gateway::TestGateway,
-    targets::gateway::{check_record, lag, route},
+    targets::{
+        direct,
+        gateway::{check_record, lag, route},
+    },
 };
 
 const WINDOWS: u32 = 10;
@@ -28,11 +31,12 @@ pub struct Options {
 
 pub async fn run(Options { duration }: Options) -> Result<()> {
     let gateway = launch().await?;
-    let route = route(&gateway, echo::start(None, None)?, &["echo"]).await?;
+    let upstream = echo::start(None, None)?;
+    let route = route(&gateway, upstream, &["echo"]).await?;
     let (processes, window, mut calls) = (processes(&gateway)?, duration / WINDOWS, 0);
     println!(
-        "\n| Until | Calls/s | p99 ms | Worst Activity lag ms | Gateway MB | nats-server MB |\n|{}",
-        "--:|".repeat(6)
+        "\n| Until | Calls/s | Direct calls/s | p99 ms | Worst Activity lag ms | Gateway MB | nats-server MB |\n|{}",
+        "--:|".repeat(7)
     );
     for number in 1..=WINDOWS {
         let (Run { elapsed, mut latencies }, lag) =
@@ -41,7 +45,13 @@ pub async fn run(Options { duration }: Options) -> Result<()> {
         let rate = latencies.len() as f64 / elapsed.as_secs_f64();
         let (p99, lag) = (percentile(&mut latencies, 99) / 1e3, lag.as_millis());
         let (ours, nats) = (machine::resident_mb(&processes[..1])?, machine::resident_mb(&processes[1..])?);
-        println!("| {:?} | {rate:.0} | {p99:.1} | {lag} | {ours:.0} | {nats:.0} |", window * number);
+        // It shows how fast the machine itself is by now.
+        let alone = load::run(&direct(upstream), Load::echo(100, 256), window / 100).await?;
+        let direct = alone.latencies.len() as f64 / alone.elapsed.as_secs_f64();
+        println!(
+            "| {:?} | {rate:.0} | {direct:.0} | {p99:.1} | {lag} | {ours:.0} | {nats:.0} |",
+            window * number
+        );
     }
     check_record(&gateway, calls).await?;
     println!("\n{calls} calls. For a million of them:");

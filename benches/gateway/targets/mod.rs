@@ -44,10 +44,14 @@ impl Server for Direct {}
 
 /// Of the upstream's tools, these will be called.
 pub async fn start(upstream: SocketAddr, tools: &[&str]) -> Result<Vec<Target>> {
-    let route = Route::at(upstream, "/mcp", "", PLAIN_CALL);
+    let route = direct(upstream);
     let direct = Target { name: "direct", route, processes: Vec::new(), server: Box::new(Direct) };
     let others = [nginx::start(upstream).await?, mcp_proxy::start(upstream).await?];
     Ok([direct].into_iter().chain(others).chain([gateway::start(upstream, tools).await?]).collect())
+}
+
+pub fn direct(upstream: SocketAddr) -> Arc<Route> {
+    Route::at(upstream, "/mcp", "", PLAIN_CALL)
 }
 
 fn free_address() -> Result<SocketAddr> {
