@@ -166,10 +166,7 @@ impl Timeline {
             let ended = if self.has_other_writers() {
                 self.share_database(&mut resets).await
             } else {
-                tokio::select! {
-                    ended = self.follow(&mut unsettled, &mut resets) => ended,
-                    () = self.until_emptied(), if self.store.is_shared() => Ok(()),
-                }
+                self.follow_until_emptied(&mut unsettled, &mut resets).await
             };
             let Err(error) = ended else { continue };
             if self.state.send_replace(State::Stalled) != State::Stalled {

@@ -27,8 +27,7 @@ impl Timeline {
             if fleet.is_on_duty() {
                 let mut settled = None;
                 tokio::select! {
-                    ended = self.follow(&mut settled, resets) => ended?,
-                    () = self.until_emptied() => {}
+                    ended = self.follow_until_emptied(&mut settled, resets) => ended?,
                     () = fleet.until_duty_is(false) => {}
                 }
             } else {
@@ -53,8 +52,20 @@ impl Timeline {
         }
     }
 
+    /// Ends without an error when following has to begin again from the database's own checkpoint.
+    pub(super) async fn follow_until_emptied(
+        &self,
+        unsettled: &mut Option<u64>,
+        resets: &mut Resets,
+    ) -> anyhow::Result<()> {
+        tokio::select! {
+            ended = self.follow(unsettled, resets) => ended,
+            () = self.until_emptied(), if self.store.is_shared() => Ok(()),
+        }
+    }
+
     /// Resolves once the database may have lost what we wrote: to a failure, or to another node's rebuild.
-    pub(super) async fn until_emptied(&self) {
+    async fn until_emptied(&self) {
         loop {
             sleep(CHECK_INTERVAL).await;
             if let State::Following { position } = self.state()
