@@ -18,7 +18,7 @@ use toolgate_events::{
     activity::{CallFinished, Cause, Outcome},
     now,
 };
-use toolgate_projections::activity::{ActivityStore, StoreError};
+use toolgate_projections::activity::{ActivityStore, SQLITE_FILE, StoreError};
 
 use crate::{
     gateway::Work,
@@ -73,7 +73,7 @@ impl Timeline {
         data_dir: &Path,
         work: &Work,
     ) -> anyhow::Result<Arc<Self>> {
-        let path = data_dir.join("activity.db");
+        let path = data_dir.join(SQLITE_FILE);
         let store = match database_url {
             Some(url) => ActivityStore::postgres(url.expose_secret(), log.identity())?,
             None => (ActivityStore::open_sqlite(&path, log.identity()).await)

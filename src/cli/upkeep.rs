@@ -11,7 +11,7 @@ use crate::{
     commands::bootstrap,
     gateway::settings::{DataFolder, secret_variable},
     log::{
-        Log, LogSettings, NatsSettings,
+        Log, LogSettings, MASTER_KEY_VARIABLE, NatsSettings,
         backup::{self, Contents},
         rotation::{self, NEW_KEY_VARIABLE},
     },
@@ -62,7 +62,7 @@ impl Command {
             data_dir: data_dir.clone(),
             nats_url,
             nats,
-            master_key: secret_variable("TOOLGATE_MASTER_KEY"),
+            master_key: secret_variable(MASTER_KEY_VARIABLE),
             ..LogSettings::default()
         };
         let said = match self {

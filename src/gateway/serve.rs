@@ -17,7 +17,7 @@ use crate::{
     browser,
     commands::bootstrap,
     http::{self, Listener},
-    log::{Log, LogSettings, write_private},
+    log::{Log, LogSettings, MASTER_KEY_VARIABLE, write_private},
 };
 
 /// Time beyond the call timeout for the last calls to be recorded and answered.
@@ -48,7 +48,7 @@ pub async fn serve_on(
         data_dir: data_dir.into(),
         nats_url: settings.nats_url.take(),
         nats: settings.nats.clone(),
-        master_key: secret_variable("TOOLGATE_MASTER_KEY"),
+        master_key: secret_variable(MASTER_KEY_VARIABLE),
         mirrors: std::mem::take(&mut settings.mirrors),
     })
     .await?;

@@ -19,7 +19,7 @@ use super::{
     store::{Store, VAULT},
 };
 
-pub const VARIABLE: &str = "TOOLGATE_MASTER_KEY";
+pub const MASTER_KEY_VARIABLE: &str = "TOOLGATE_MASTER_KEY";
 pub const ROOT_SUBJECT: &str = "toolgate.vault.root";
 /// The version of all that a log stores. It is wrapped with the root secret, so no stranger can change it.
 const FORMAT: u8 = 1;
@@ -35,7 +35,7 @@ impl MasterKey {
     /// The given key, or else the one in the data folder, if there is one.
     pub fn find(given: Option<&SecretString>, data_dir: &Path) -> anyhow::Result<Self> {
         let file = data_dir.join("master.key");
-        let source = given.map_or_else(|| file.display().to_string(), |_| VARIABLE.to_owned());
+        let source = given.map_or_else(|| file.display().to_string(), |_| MASTER_KEY_VARIABLE.to_owned());
         let text = match given.map_or_else(|| fs::read(&file), |key| Ok(key.expose_secret().into())) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             text => Some(text.with_context(|| format!("cannot read {source}"))?),
@@ -73,7 +73,7 @@ impl MasterKey {
         let source = &self.source;
         let cipher = self.cipher().with_context(|| {
             format!(
-                "the {holder} exists, but its master key is missing: set {VARIABLE}, or put it in {source}; \
+                "the {holder} exists, but its master key is missing: set {MASTER_KEY_VARIABLE}, or put it in {source}; \
                  all gateways on one log need the same key"
             )
         })?;

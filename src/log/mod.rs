@@ -42,6 +42,7 @@ pub use error::LogError;
 pub use fleet::{Fleet, Inbox};
 pub use folder::write_private;
 pub use ledger::Ledger;
+pub use master_key::MASTER_KEY_VARIABLE;
 pub(crate) use milestones::Milestones;
 pub use mirrors::MirrorSettings;
 pub(crate) use nats::Scan;

@@ -16,7 +16,7 @@ use super::{
     mirrors::Mirrors,
     nats::{Nats, PrivateServer, RETRY},
     seals::{PerStream, Seals, Sources},
-    store::Store,
+    store::{NODES, Store},
     writer::Writer,
 };
 
@@ -66,10 +66,10 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
         let mut changes = fleet.nodes();
         while fleet.check().is_err() && changes.changed().await.is_ok() {}
     };
-    timeout(STARTING, leased).await.ok().context(
+    timeout(STARTING, leased).await.ok().with_context(|| format!(
         "this gateway got no lease: NATS stores nothing, or the control stream ends before a revision that \
-         TOOLGATE_NODES has announced",
-    )?;
+             {NODES} has announced"
+    ))?;
     if let Some(url) = mirrors_url {
         let connect = || Mirrors::open(&url, &access, store.nats.clone(), control.clone());
         let mirrors = patiently(&store.nats, connect).await?;

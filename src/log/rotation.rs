@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     LogSettings, folder,
-    master_key::{MasterKey, VARIABLE, wrapped_roots},
+    master_key::{MASTER_KEY_VARIABLE, MasterKey, wrapped_roots},
     nats::RETRY,
     store::{Store, VAULT},
     visit::Visit,
@@ -29,7 +29,7 @@ pub async fn rotate(
     ensure!(
         new.is_some() || (in_file && settings.nats_url.is_none()),
         "set {NEW_KEY_VARIABLE} to the new key, as `openssl rand -base64 32` prints: \
-         one is generated only with a private NATS server and no {VARIABLE}"
+         one is generated only with a private NATS server and no {MASTER_KEY_VARIABLE}"
     );
     let old = MasterKey::find(settings.master_key.as_ref(), &settings.data_dir)?;
     let new = old.successor(new.as_ref(), NEW_KEY_VARIABLE)?;

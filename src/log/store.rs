@@ -13,6 +13,8 @@ pub const SEALS: &str = "TOOLGATE_SEALS";
 const SEALS_PREFIX: &str = "toolgate.seals.";
 pub const FINGERPRINTS: &str = "TOOLGATE_FINGERPRINTS";
 pub const FINGERPRINTS_PREFIX: &str = "toolgate.fingerprints.";
+/// The roster, which says who is running now.
+pub const NODES: &str = "TOOLGATE_NODES";
 /// It exists while a restore is unfinished.
 pub const RESTORING: &str = "TOOLGATE_RESTORING";
 

@@ -2,6 +2,8 @@
 
 use sqlx::{migrate::MigrateError, sqlite::SqliteError};
 
+use super::SQLITE_FILE;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the Activity database has no usable path: {0}")]
@@ -20,7 +22,9 @@ pub enum StoreError {
     OtherLog,
     #[error("the Activity database went back to an earlier checkpoint")]
     WentBack,
-    #[error("activity.db is damaged; delete it while the gateway is stopped, and it is rebuilt from the log")]
+    #[error(
+        "{SQLITE_FILE} is damaged; delete it while the gateway is stopped, and it is rebuilt from the log"
+    )]
     Damaged,
     #[error("the Activity database cannot be migrated: {0}; an empty one is filled from the log")]
     Migration(MigrateError),

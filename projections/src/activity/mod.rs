@@ -28,3 +28,6 @@ pub use sessions::{SessionItem, SessionPage, SessionQuery};
 pub use store::ActivityStore;
 pub use usage::{Dimension, Interval, Usage, UsageItem, UsageQuery};
 pub use visibility::Visibility;
+
+/// The name of the SQLite database in a data folder.
+pub const SQLITE_FILE: &str = "activity.db";

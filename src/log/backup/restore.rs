@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use toolgate_events::{Stream, Timestamp};
+use toolgate_projections::activity::SQLITE_FILE;
 
 use super::{
     Contents, Held, SPENDING_FILE,
@@ -25,8 +26,6 @@ use crate::log::{
     write_private,
 };
 
-/// An earlier database in the folder may hold calls that the backup does not.
-const DATABASE_FILES: [&str; 3] = ["activity.db", "activity.db-wal", "activity.db-shm"];
 /// How long the replicas of a stream may go without making progress.
 const REPLICA_LIMIT: Duration = Duration::from_mins(2);
 
@@ -83,8 +82,10 @@ async fn begin(store: &Store) -> anyhow::Result<()> {
 }
 
 async fn fill(store: &Store, data_dir: &Path, path: &Path, time: Timestamp) -> anyhow::Result<Contents> {
-    for name in DATABASE_FILES.into_iter().chain([SPENDING_FILE]) {
-        match fs::remove_file(data_dir.join(name)) {
+    // An earlier database in the folder may hold calls that the backup does not.
+    let database = ["", "-wal", "-shm"].map(|suffix| format!("{SQLITE_FILE}{suffix}"));
+    for name in database.into_iter().chain([SPENDING_FILE.into()]) {
+        match fs::remove_file(data_dir.join(&name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             removed => removed.context(name)?,
         }

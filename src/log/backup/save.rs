@@ -22,12 +22,10 @@ use crate::log::{
     chain::SIGNATURE_HEADER,
     master_key::wrapped_roots,
     nats::{Nats, Snapshot},
-    store::{FINGERPRINTS, SEALS, VAULT},
+    store::{FINGERPRINTS, NODES, SEALS, VAULT},
     visit::Visit,
 };
 
-/// Leases say who is running now.
-const LEASES: &str = "TOOLGATE_NODES";
 const CONTROL: &str = Stream::Control.name();
 /// How long to try for a moment in which nothing is being erased from the vault.
 const QUIET_LIMIT: Duration = Duration::from_mins(1);
@@ -63,7 +61,7 @@ async fn copy_log(nats: &Nats, data_dir: &Path, file: &File) -> anyhow::Result<C
     let first = [SEALS, FINGERPRINTS, Stream::Activity.name()];
     let mut others = stream_names(nats).await?;
     others
-        .retain(|name| !first.contains(&name.as_str()) && ![CONTROL, VAULT, LEASES].contains(&name.as_str()));
+        .retain(|name| !first.contains(&name.as_str()) && ![CONTROL, VAULT, NODES].contains(&name.as_str()));
 
     let mut streams = Vec::new();
     for name in first.into_iter().chain(others.iter().map(String::as_str)) {

@@ -15,9 +15,9 @@ use crate::log::{
     LogError,
     chain::{Chain, SIGNATURE_HEADER},
     nats::{BEHIND, Nats, Stored},
+    store::NODES,
 };
 
-const STREAM: &str = "TOOLGATE_NODES";
 const PREFIX: &str = "toolgate.nodes.";
 const SUBJECT: &str = "toolgate.nodes.roster";
 /// Enough to find the roster behind a few messages of a stranger's.
@@ -45,7 +45,7 @@ pub struct Seat {
 pub struct Sightings(HashMap<Seat, Instant>);
 
 pub async fn create_stream(nats: &Nats) -> Result<(), LogError> {
-    nats.ensure_stream(STREAM, PREFIX, json!({"max_msgs": KEPT})).await
+    nats.ensure_stream(NODES, PREFIX, json!({"max_msgs": KEPT})).await
 }
 
 impl Roster {
@@ -55,17 +55,17 @@ impl Roster {
             let roster = serde_json::from_slice::<Self>(&message.payload).ok()?;
             (fleet.0.keys.is_authentic(message) && roster.sequence == message.sequence).then_some(roster)
         };
-        let last = nats.last_message(STREAM, ">").await?;
+        let last = nats.last_message(NODES, ">").await?;
         let sequence = match &last {
             Some(message) => message.sequence,
-            None => nats.last_sequence(STREAM).await?,
+            None => nats.last_sequence(NODES).await?,
         };
         let mut found = last.as_ref().and_then(open);
         for before in (sequence.saturating_sub(KEPT)..sequence).rev() {
             if found.is_some() {
                 break;
             }
-            let message = nats.next_message(STREAM, ">", before).await?;
+            let message = nats.next_message(NODES, ">", before).await?;
             let Some(message) = message.filter(|message| message.sequence == before + 1) else { break };
             found = open(&message);
         }
