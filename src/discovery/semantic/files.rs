@@ -13,6 +13,8 @@ use tokio::fs;
 use toolgate_events::Digest;
 use uuid::Uuid;
 
+use crate::upstream::http_client;
+
 const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
 pub const REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
 
@@ -83,8 +85,7 @@ impl File {
         let hub = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let url = format!("{}/{REPOSITORY}/resolve/{REVISION}/{}", hub.trim_end_matches('/'), self.name);
         let received = async {
-            let client =
-                reqwest::Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
+            let client = http_client().connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
             let mut response = client.get(url).send().await?.error_for_status()?;
             let mut content = Vec::with_capacity(self.bytes);
             while content.len() <= self.bytes
