@@ -59,7 +59,9 @@ pub enum State {
 
 #[derive(Debug, thiserror::Error)]
 pub enum TimelineError {
-    #[error("Activity has not caught up with the log yet; try again shortly")]
+    #[error(
+        "Activity has not caught up with the log yet; try again shortly, and if it lasts see the gateway's log"
+    )]
     Behind,
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -75,8 +77,8 @@ impl Timeline {
     ) -> anyhow::Result<Arc<Self>> {
         let path = data_dir.join(SQLITE_FILE);
         let store = match database_url {
-            Some(url) => ActivityStore::postgres(url.expose_secret(), log.identity())?,
-            None => (ActivityStore::open_sqlite(&path, log.identity()).await)
+            Some(url) => ActivityStore::postgres(url.expose_secret(), log.identity(), log.restored())?,
+            None => (ActivityStore::open_sqlite(&path, log.identity(), log.restored()).await)
                 .with_context(|| format!("cannot open {}", path.display()))?,
         };
         let head_at_start = log.patiently(|| async { anyhow::Ok(log.head(Stream::Activity).await?) }).await?;
@@ -254,7 +256,7 @@ async fn resume(log: &Log, store: &ActivityStore) -> anyhow::Result<u64> {
     if checkpoint <= log.head_against(Stream::Activity, checkpoint).await? {
         return Ok(checkpoint);
     }
-    tracing::warn!("the Activity database is ahead of the log, as after a restore, and is rebuilt from it");
+    tracing::warn!("the Activity database is ahead of the log, and is rebuilt from it");
     store.reset().await?;
     Ok(0)
 }

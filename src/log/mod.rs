@@ -52,7 +52,7 @@ pub use reader::{Batch, Reader};
 use secrecy::SecretString;
 pub use store::SEALS;
 use tokio::time::{sleep, timeout};
-use toolgate_events::{ActivityEvent, Digest, Event, NodeId, Payload, SessionEvent, Stream};
+use toolgate_events::{ActivityEvent, Digest, Event, NodeId, Payload, SessionEvent, Stream, Timestamp};
 pub use vault::Vault;
 
 use self::{
@@ -83,6 +83,7 @@ pub struct Log(Arc<Parts>);
 struct Parts {
     store: Store,
     keys: Arc<Keys>,
+    restored: Option<Timestamp>,
     control: Control,
     fleet: Fleet,
     doubts: doubts::Doubts,
@@ -145,6 +146,11 @@ impl Log {
     /// Tells this log from any other.
     pub fn identity(&self) -> Digest {
         Digest::of(self.0.keys.public().0)
+    }
+
+    /// When this log was last made from a backup. A checkpoint that was taken under another value is void.
+    pub fn restored(&self) -> Option<Timestamp> {
+        self.0.restored
     }
 
     /// Whether calls may pass. It does no I/O.

@@ -9,6 +9,7 @@ use toolgate_events::Stream;
 
 use super::{
     Control, Fleet, LogError, LogSettings, Parts, Vault,
+    backup::mark,
     disk::Disk,
     error::Fault,
     folder,
@@ -81,6 +82,7 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     workers.run(task);
     let (activity, task) = Writer::new(store.nats.clone(), store.disk.clone(), Stream::Activity).await?;
     workers.run(task);
+    let restored = patiently(&store.nats, || async { Ok(mark::read(&store.nats).await?) }).await?;
     let writers = PerStream { sessions: sessions.clone(), activity: activity.clone() };
     let seals =
         Seals::new(Sources { store: store.clone(), keys: keys.clone(), control: control.clone(), writers });
@@ -88,6 +90,7 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     Ok(Parts {
         store,
         keys,
+        restored,
         control,
         fleet,
         doubts: Default::default(),

@@ -21,6 +21,7 @@ const STARTING: Duration = Duration::from_mins(1);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub log: Digest,
+    pub restored: Option<Timestamp>,
     pub position: u64,
     pub view: SpendingView,
 }

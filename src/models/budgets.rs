@@ -59,7 +59,12 @@ struct Question {
 impl Budgets {
     pub async fn open(log: Log, data_dir: &Path, work: &Work) -> anyhow::Result<Arc<Self>> {
         let path = data_dir.join(SPENDING_FILE);
-        let empty = Checkpoint { log: log.identity(), position: 0, view: SpendingView::default() };
+        let empty = Checkpoint {
+            log: log.identity(),
+            restored: log.restored(),
+            position: 0,
+            view: SpendingView::default(),
+        };
         let books = Arc::new(Mutex::new(Books::new(empty)));
         let head = resume(&log, &path, &books, work).await?;
         let position = books.lock().logged.position;
@@ -199,8 +204,9 @@ async fn resume(log: &Log, path: &Path, books: &Arc<Mutex<Books>>, work: &Work) 
     let (peers, own) = (Line::<(), Checkpoint>::new(log, "spending"), books.clone());
     peers.answer(work, move |()| ready(own.lock().logged.clone()));
     let stored = std::fs::read(path).ok().and_then(|json| serde_json::from_slice::<Checkpoint>(&json).ok());
-    // One from another log, or from beyond a restored one, is made again.
-    let mut stored = stored.filter(|stored| stored.log == log.identity());
+    // One from another log, or from before a restore, is made again.
+    let mut stored =
+        stored.filter(|stored| stored.log == log.identity() && stored.restored == log.restored());
     if stored.is_none() && has_budgets(&log.control().view()) {
         // Other nodes know of spending whose events have expired.
         stored = peers.ask_all(&()).await.into_iter().max_by_key(|checkpoint| checkpoint.position);

@@ -35,12 +35,12 @@ async fn main() -> Outcome {
             "sqlite" => {
                 let folder = tempfile::TempDir::new()?;
                 let path = folder.path().join("activity.db");
-                measure(count, async || Ok(ActivityStore::open_sqlite(&path, log).await?)).await?;
+                measure(count, async || Ok(ActivityStore::open_sqlite(&path, log, None).await?)).await?;
                 println!("file: {} bytes a call", path.metadata()?.len() / count);
             }
             "postgres" => {
                 let server = postgres::Postgres::start();
-                measure(count, async || Ok(ActivityStore::postgres(&server.url(), log)?)).await?;
+                measure(count, async || Ok(ActivityStore::postgres(&server.url(), log, None)?)).await?;
             }
             _ => return Err("DATABASES takes sqlite and postgres".into()),
         }

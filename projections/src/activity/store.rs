@@ -31,20 +31,27 @@ const RUNNING: &str = "SELECT request_id FROM activity WHERE status = 1 AND sequ
 const CLEAR: &str = "UPDATE activity_checkpoint SET applied = 0, labelling = 0, pruned_ms = 0; \
     DELETE FROM activity; DELETE FROM activity_labels; DELETE FROM activity_segments";
 
+const ADOPT: &str =
+    "UPDATE activity_checkpoint SET log = $1 WHERE log <> $1 AND substr(log, 1, length($2)) = $2";
+
 #[derive(Clone)]
 pub struct ActivityStore {
     database: Database,
-    /// The identity of the log that the rows are to come from.
+    /// The identity of the log that the rows are to come from, then a space and the time of its last restore, if any.
     log: Arc<str>,
     /// As this node's last write left them.
     labels: Arc<Mutex<Option<Labels>>>,
 }
 
 impl ActivityStore {
-    /// Creates or migrates the file. It starts empty if it is damaged, or was built from another log than `log`.
-    pub async fn open_sqlite(path: &Path, log: Digest) -> Result<Self, StoreError> {
+    /// Creates or migrates the file. It starts empty if it is damaged, or was built from another log or before a restore.
+    pub async fn open_sqlite(
+        path: &Path,
+        log: Digest,
+        restored: Option<Timestamp>,
+    ) -> Result<Self, StoreError> {
         let open = || async {
-            let store = Self::new(Database::sqlite(path)?, log);
+            let store = Self::new(Database::sqlite(path)?, log, restored);
             let prepared = store.prepare().await;
             if prepared.is_err() {
                 store.close().await;
@@ -62,12 +69,14 @@ impl ActivityStore {
     }
 
     /// Only checks the URL, so the server may be down. Call [`Self::prepare`] before anything else.
-    pub fn postgres(url: &str, log: Digest) -> Result<Self, StoreError> {
-        Ok(Self::new(Database::postgres(url)?, log))
+    pub fn postgres(url: &str, log: Digest, restored: Option<Timestamp>) -> Result<Self, StoreError> {
+        Ok(Self::new(Database::postgres(url)?, log, restored))
     }
 
-    fn new(database: Database, log: Digest) -> Self {
-        Self { database, log: log.to_string().into(), labels: Arc::default() }
+    fn new(database: Database, log: Digest, restored: Option<Timestamp>) -> Self {
+        let log =
+            restored.map_or_else(|| log.to_string(), |time| format!("{log} {}", time.timestamp_millis()));
+        Self { database, log: log.into(), labels: Arc::default() }
     }
 
     /// Whether other nodes may read and write the same database.
@@ -81,16 +90,25 @@ impl ActivityStore {
         let claim = sqlx::query("UPDATE activity_checkpoint SET log = $1 WHERE log = ''").bind(&*self.log);
         patiently(async { Ok(claim.execute(&self.database.writer).await?) }).await?;
         match self.checkpoint().await {
-            // The file is this gateway's alone, but a server's rows may be another's only copy.
-            Err(StoreError::OtherLog) if !self.is_shared() => {
-                let mut transaction = self.database.writer.begin().await?;
-                transaction.execute(CLEAR).await?;
-                let adopt = sqlx::query("UPDATE activity_checkpoint SET log = $1").bind(&*self.log);
-                adopt.execute(&mut *transaction).await?;
-                Ok(transaction.commit().await?)
-            }
+            Err(StoreError::OtherLog) => self.adopt().await,
             checked => checked.map(drop),
         }
+    }
+
+    /// Empties the tables for this log. Of several nodes that try at once, one does.
+    async fn adopt(&self) -> Result<(), StoreError> {
+        // The file is this gateway's alone, but a server's rows may be another log's only copy.
+        let identity = self.log.split(' ').next().filter(|_| self.is_shared()).unwrap_or_default();
+        let mut transaction = self.database.writer.begin().await?;
+        let adopt = sqlx::query(ADOPT).bind(&*self.log).bind(identity);
+        if adopt.execute(&mut *transaction).await?.rows_affected() > 0 {
+            tracing::warn!(
+                "the Activity database is of another log, or from before a restore, and is rebuilt"
+            );
+            transaction.execute(CLEAR).await?;
+        }
+        transaction.commit().await?;
+        self.checkpoint().await.map(drop)
     }
 
     /// The stream sequence up to which the rows are complete.

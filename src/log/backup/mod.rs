@@ -1,6 +1,7 @@
 //! Backups: every stream of a log in one file, from which the same log is made again.
 
 mod file;
+pub(super) mod mark;
 mod restore;
 mod save;
 

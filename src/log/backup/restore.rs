@@ -1,19 +1,18 @@
 //! Makes a log again from a backup. Until that is done, a marker keeps gateways off and lets it be run again.
 
-use std::{fs, io, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
-use toolgate_events::{Stream, Timestamp};
-use toolgate_projections::activity::SQLITE_FILE;
+use toolgate_events::{Stream, Timestamp, now};
 
 use super::{
     Contents, Held, SPENDING_FILE,
     file::{Note, Reader, Record},
-    stream_names,
+    mark, stream_names,
 };
 use crate::log::{
     LogSettings,
@@ -82,21 +81,12 @@ async fn begin(store: &Store) -> anyhow::Result<()> {
 }
 
 async fn fill(store: &Store, data_dir: &Path, path: &Path, time: Timestamp) -> anyhow::Result<Contents> {
-    // An earlier database in the folder may hold calls that the backup does not.
-    let database = ["", "-wal", "-shm"].map(|suffix| format!("{SQLITE_FILE}{suffix}"));
-    for name in database.into_iter().chain([SPENDING_FILE.into()]) {
-        match fs::remove_file(data_dir.join(&name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            removed => removed.context(name)?,
-        }
-    }
     let (nats, mut reader) = (&store.nats, Reader::open(path)?);
-    let (mut names, mut spending) = (Vec::new(), false);
+    let (mut names, mut spending) = (Vec::new(), None);
     while let Some(record) = reader.next()? {
         match record {
             Record::Note(Note::Spending(text)) => {
-                write_private(&data_dir.join(SPENDING_FILE), &text)?;
-                spending = true;
+                spending = serde_json::from_str::<Map<String, Value>>(&text).ok()
             }
             Record::Note(Note::Stream(description)) => {
                 let name = description.name().to_owned();
@@ -122,9 +112,17 @@ async fn fill(store: &Store, data_dir: &Path, path: &Path, time: Timestamp) -> a
         until_replicated(nats, &name).await?;
         streams.push(Held::of(&nats.describe(&name).await?));
     }
+    let (earlier, restored) = (mark::read(nats).await?, now());
+    mark::write(nats, restored).await?;
+    // The backup's checkpoint lies within the restored log, unless an earlier restore had outdated it.
+    spending.take_if(|checkpoint| *checkpoint.get("restored").unwrap_or(&Value::Null) != json!(earlier));
+    if let Some(checkpoint) = &mut spending {
+        checkpoint.insert("restored".into(), json!(restored));
+        write_private(&data_dir.join(SPENDING_FILE), &serde_json::to_string(checkpoint)?)?;
+    }
     store.disk.sync_everything().await?;
     delete(nats, RESTORING).await?;
-    Ok(Contents { time, streams, spending })
+    Ok(Contents { time, streams, spending: spending.is_some() })
 }
 
 async fn create(nats: &Nats, mut description: Description, reader: &mut Reader) -> anyhow::Result<()> {

@@ -15,9 +15,13 @@ use super::{
 use crate::{
     privacy::files_holding,
     support::{
+        api::{HTTP, Reply},
+        checks::column,
         cluster::Cluster,
         gateway::TestGateway,
         nats::{SharedNats, Streams},
+        postgres::Postgres,
+        provider::{FixtureProvider, MODEL},
         scene::Scene,
         wait::until,
     },
@@ -216,6 +220,58 @@ async fn a_restore_that_fails_midway_is_not_served_and_can_be_run_again() {
     heir.launch().await;
     assert_eq!(heir.admin().get("/me").await.ok()["id"], gateway.admin().get("/me").await.ok()["id"]);
     heir.verified().await;
+}
+
+#[tokio::test]
+async fn a_node_that_starts_late_after_a_restore_drops_the_lost_calls_and_spending() {
+    let (postgres, lost, found) = (Postgres::start(), SharedNats::start().await, SharedNats::start().await);
+    let first = TestGateway::start().await;
+    let (file, mut in_sqlite, mut in_postgres) = (first.back_up("backup").await, first.heir(), first.heir());
+    let (mut restorer, admin) = (first.heir(), first.admin().token);
+    in_postgres.set_variable("TOOLGATE_DATABASE_URL", &postgres.url());
+    in_sqlite.set_variable("TOOLGATE_NATS_URL", &lost.url());
+    in_postgres.set_variable("TOOLGATE_NATS_URL", &lost.url());
+    // So the log that is lost has been restored once too.
+    in_postgres.cli(&["restore", &file]).await;
+    in_sqlite.launch().await;
+    let scene = Scene::around(in_sqlite).await;
+    let provider = FixtureProvider::start([]).await;
+    scene.gateway.add_provider(&provider).await;
+    let key = scene.gateway.model_key(json!({"budget": {"tokens": 1000, "period": "total"}})).await.secret;
+    let file = scene.gateway.back_up("backup").await;
+
+    let chat = json!({"model": MODEL, "messages": [{"role": "user", "content": "Hi"}]});
+    let request = HTTP.post(format!("{}/v1/chat/completions", scene.gateway.url)).bearer_auth(&key);
+    Reply::to(request.json(&chat)).await.ok();
+    let checkpoint = scene.gateway.data_dir().join("spending.json");
+    until("a checkpoint", async || !files_holding(&checkpoint, r#""position":2"#).is_empty()).await;
+    assert_eq!(column(&scene.admin.activity("").await, "kind"), ["model"]);
+    let Scene { gateway: mut in_sqlite, mut agent, upstream: _upstream, .. } = scene;
+    in_sqlite.stop().await;
+    in_postgres.launch().await;
+    assert_eq!(column(&in_postgres.admin().activity("").await, "kind"), ["model"]);
+    in_postgres.stop().await;
+
+    restorer.set_variable("TOOLGATE_NATS_URL", &found.url());
+    restorer.cli(&["restore", &file]).await;
+    restorer.launch().await;
+    agent.endpoint = format!("{}/mcp", restorer.url);
+    // The restored log grows past the others' checkpoints.
+    for _ in 0..2 {
+        assert_eq!(agent.execute("fixture.echo", json!({})).await.verdict(), "ok");
+    }
+    restorer.stop().await;
+
+    for mut node in [in_sqlite, in_postgres] {
+        node.set_variable("TOOLGATE_NATS_URL", &found.url());
+        node.launch().await;
+        assert_eq!(column(&node.admin().activity("").await, "kind"), ["tool", "tool"]);
+        assert_eq!(charged_tokens(&node, &admin).await, 0);
+        node.restart().await;
+        assert_eq!(node.admin().activity("").await.len(), 2);
+        assert_eq!(node.log().matches("from before a restore").count(), 1);
+        node.stop().await;
+    }
 }
 
 #[tokio::test]

@@ -31,8 +31,10 @@ impl Fixture {
     pub async fn open(&self) -> ActivityStore {
         let log = Digest::of("log");
         let store = match self {
-            Self::Sqlite(folder) => ActivityStore::open_sqlite(&folder.path().join("activity.db"), log).await,
-            Self::Postgres(server) => ActivityStore::postgres(&server.url(), log),
+            Self::Sqlite(folder) => {
+                ActivityStore::open_sqlite(&folder.path().join("activity.db"), log, None).await
+            }
+            Self::Postgres(server) => ActivityStore::postgres(&server.url(), log, None),
         };
         let store = store.unwrap();
         store.prepare().await.unwrap();

@@ -10,7 +10,8 @@ async fn rows_survive_a_restart_at_any_path_but_not_a_change_of_log() {
     let path = folder.path().join("a b?mode=ro#%41 é:\\.db");
     for (log, checkpoint, rows) in [("one", 0, 0), ("one", 9, 1), ("two", 0, 0)] {
         let path = path.clone();
-        let open = tokio::spawn(async move { ActivityStore::open_sqlite(&path, Digest::of(log)).await });
+        let open =
+            tokio::spawn(async move { ActivityStore::open_sqlite(&path, Digest::of(log), None).await });
         let store = open.await.unwrap().unwrap();
         assert_eq!(store.checkpoint().await.unwrap(), checkpoint);
         assert_eq!(calls(&store, &everything(), json!({})).await.len(), rows);
@@ -24,7 +25,7 @@ async fn rows_survive_a_restart_at_any_path_but_not_a_change_of_log() {
 async fn another_logs_rows_in_postgres_are_left_alone() {
     let database = Fixture::postgres();
     let owner = database.with(&[record(1, started(1))]).await;
-    let stranger = ActivityStore::postgres(&database.url(), Digest::of("another log")).unwrap();
+    let stranger = ActivityStore::postgres(&database.url(), Digest::of("another log"), None).unwrap();
     let attempts = [
         stranger.prepare().await,
         stranger.reset().await,
@@ -40,7 +41,7 @@ async fn another_logs_rows_in_postgres_are_left_alone() {
 async fn damage_that_a_query_finds_is_named() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("activity.db");
-    let store = ActivityStore::open_sqlite(&path, Digest::of("log")).await.unwrap();
+    let store = ActivityStore::open_sqlite(&path, Digest::of("log"), None).await.unwrap();
     let events = Vec::from_iter((1..=8000).map(|call| record(call, started(call))));
     store.apply(0, &events, 8000).await.unwrap();
     store.close().await;
@@ -48,7 +49,7 @@ async fn damage_that_a_query_finds_is_named() {
     let middle = bytes.len() / 2;
     bytes[middle..].fill(0xff);
     std::fs::write(&path, bytes).unwrap();
-    let store = ActivityStore::open_sqlite(&path, Digest::of("log")).await.unwrap();
+    let store = ActivityStore::open_sqlite(&path, Digest::of("log"), None).await.unwrap();
     let page = store.page(&everything(), &ActivityQuery::default()).await;
     assert!(matches!(page, Err(StoreError::Damaged)), "{page:?}");
 }
