@@ -4,6 +4,7 @@
     NATS_URL=$(cat DATA_DIR/nats/analytics-url) python consumer.py
 
 The consumer is durable: stopped and started again, it goes on where it left off.
+The action is "?" for a call that started before this run, and for a read of a resource or a prompt.
 """
 
 import asyncio
