@@ -1,12 +1,12 @@
 //! Checks arguments against the schemas of tool definitions.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use dashmap::DashMap;
 use jsonschema::Validator;
 use serde_json::value::RawValue;
 use toolgate_events::Digest;
-use toolgate_projections::control::Definition;
+use toolgate_projections::{ControlView, control::Definition};
 
 use crate::json::parse_strictly;
 
@@ -41,6 +41,21 @@ impl Schemas {
         Err(faults.collect::<Vec<_>>().join("; "))
     }
 
+    /// Forgets the definitions that no listing in `view` holds.
+    pub fn retain(&self, view: &ControlView) {
+        let mut unlisted: HashSet<Digest> = self.compiled.iter().map(|entry| *entry.key()).collect();
+        let listings = view.servers.values().flat_map(|server| server.listings());
+        for tool in listings.flat_map(|listing| listing.values()) {
+            if unlisted.is_empty() {
+                return;
+            }
+            unlisted.remove(&tool.definition.digest);
+        }
+        for digest in unlisted {
+            self.compiled.remove(&digest);
+        }
+    }
+
     pub(super) fn compile(&self, definition: &Definition) -> Result<Validator, String> {
         let invalid = |error: String| format!("its input schema is invalid: {error:.300}");
         let schema = parse_strictly(definition.input_schema.get(), self.max_depth)
@@ -60,5 +75,60 @@ impl Schemas {
         let validator = Arc::new(self.compile(definition)?);
         self.compiled.insert(definition.digest, validator.clone());
         Ok(validator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use toolgate_events::{ControlEvent, Event, Recorded, SecretId, control::*};
+
+    use super::*;
+    use crate::json::{literal, raw};
+
+    fn apply(view: &mut ControlView, data: impl Into<ControlEvent>) {
+        view.apply(&Recorded { sequence: view.revision + 1, event: Event::new(None, data) }).unwrap();
+    }
+
+    fn listed(server: &str, definitions: &[&Definition]) -> CatalogListed {
+        let definitions = definitions.iter().map(|definition| definition.digest).collect();
+        CatalogListed { server: server.parse().unwrap(), definitions }
+    }
+
+    #[test]
+    fn a_compiled_schema_lasts_while_some_listing_holds_its_definition() {
+        let [shared, own] =
+            ["shared", "own"].map(|name| Definition::parse(raw(&json!({"name": name}))).unwrap());
+        let (schemas, view) = (Schemas::new(8), &mut ControlView::default());
+        apply(view, DefinitionsStored { definitions: vec![shared.raw.clone(), own.raw.clone()] });
+        for server in ["first", "second"] {
+            let config = ServerConfig {
+                origin: "https://example.test".into(),
+                auth: AuthKind::None,
+                connection: SecretId::generate(),
+                description: None,
+                projects: Scope::All,
+                allow: Scope::All,
+                resources: false,
+                prompts: false,
+            };
+            apply(view, ServerAdded { server: server.parse().unwrap(), config });
+        }
+        apply(view, listed("first", &[&shared, &own]));
+        apply(view, listed("second", &[&shared]));
+        for definition in [&shared, &own] {
+            schemas.check(definition, literal("{}")).unwrap();
+        }
+        let kept = |view: &ControlView| {
+            schemas.retain(view);
+            [&shared, &own].map(|definition| schemas.compiled.contains_key(&definition.digest))
+        };
+        assert_eq!(kept(view), [true, true]);
+
+        apply(view, listed("first", &[]));
+        assert_eq!(kept(view), [true, false]);
+
+        apply(view, ServerRemoved { server: "second".parse().unwrap() });
+        assert_eq!(kept(view), [false, false]);
     }
 }

@@ -91,7 +91,7 @@ impl Gateway {
             log,
             work,
         });
-        gateway.work.in_background(gateway.clone().trim_index());
+        gateway.work.in_background(gateway.clone().forget_unlisted());
         let semantic = gateway.index.semantic.clone();
         gateway.work.in_background(semantic.keep(gateway.log.clone(), data_dir.join("search-vectors")));
         Ok(gateway)
@@ -107,10 +107,12 @@ impl Gateway {
         Command::new(self.log.clone(), None, Precondition::default())
     }
 
-    async fn trim_index(self: Arc<Self>) {
+    async fn forget_unlisted(self: Arc<Self>) {
         let mut changes = self.log.control().changes();
         while changes.changed().await.is_ok() {
-            self.index.retain(&self.view());
+            let view = self.view();
+            self.index.retain(&view);
+            self.catalog.schemas.retain(&view);
         }
     }
 }
