@@ -3,6 +3,7 @@
 mod appends;
 mod control;
 mod opening;
+mod replicas;
 mod vault;
 
 use std::{
