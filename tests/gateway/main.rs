@@ -26,6 +26,7 @@ mod mcp;
 mod models;
 mod nats_access;
 mod networks;
+mod node_messages;
 mod operations;
 mod overload;
 mod playground;

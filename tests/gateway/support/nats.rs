@@ -210,7 +210,7 @@ impl SharedNats {
         self.port = self.port("nats");
     }
 
-    /// Where it listens for clients (`nats`) or for other servers (`cluster`).
+    /// Where it listens for clients (`nats`), for other servers (`cluster`) or for `monitoring`.
     pub fn port(&self, kind: &str) -> Option<u16> {
         let file = self.folder.path().join(format!("nats-server_{}.ports", self.process.as_ref()?.id()?));
         let ports: Value = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
