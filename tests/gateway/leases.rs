@@ -10,6 +10,7 @@ use crate::support::{
     nats::{SharedNats, Streams},
     proxy::{Flow, Proxy},
     scene::Scene,
+    wait::{DEADLINE, until},
 };
 
 async fn refusal_to_serve(gateway: &TestGateway, flags: &[&str]) -> String {
@@ -48,6 +49,27 @@ async fn gateways_that_start_at_once_on_an_empty_cluster_begin_one_replicated_lo
         nodes[writer].admin().delete(&format!("/tokens/{}", token.id)).await.ok();
         assert_eq!(nodes[reader].api(&token.secret).get("/me").await.status, 401);
     }
+}
+
+#[tokio::test]
+async fn a_gateway_that_starts_before_the_cluster_has_a_leader_waits_for_one() {
+    let mut cluster = Cluster::prepare().await;
+    cluster.launch(0).await;
+    let mut node = TestGateway::node(&cluster.servers[0].url(), &[]);
+    let log = node.log_file();
+
+    // One server of three cannot win an election, so the gateway is certain to meet it.
+    let complete = async {
+        let is_waiting =
+            async || std::fs::read_to_string(&log).is_ok_and(|log| log.contains("the start waits"));
+        until("the gateway to find no leader", is_waiting).await;
+        cluster.launch(1).await;
+        cluster.launch(2).await;
+    };
+    let (started, ()) = tokio::join!(node.launch_within(4 * DEADLINE), complete);
+
+    assert!(started);
+    node.admin().get("/me").await.ok();
 }
 
 #[tokio::test]

@@ -20,6 +20,15 @@ impl Cluster {
 
     /// The servers may still be electing a leader.
     pub async fn start() -> Self {
+        let mut cluster = Self::prepare().await;
+        for server in 0..Self::SIZE {
+            cluster.launch(server).await;
+        }
+        cluster
+    }
+
+    /// No server is started yet.
+    pub async fn prepare() -> Self {
         let (mut servers, mut routes, advertised) = (Vec::new(), BTreeMap::new(), Proxy::start().await);
         for from in 0..Self::SIZE {
             let mut urls = Vec::new();
@@ -36,11 +45,7 @@ impl Cluster {
                 urls.join(", ")
             )));
         }
-        let mut cluster = Self { servers, routes, _advertised: advertised };
-        for server in 0..Self::SIZE {
-            cluster.launch(server).await;
-        }
-        cluster
+        Self { servers, routes, _advertised: advertised }
     }
 
     pub fn url(&self) -> String {

@@ -152,7 +152,7 @@ impl TestGateway {
         Agent::connect(&self.url, &self.admin().issue(json!({"kind": "mcp"})).await.secret).await
     }
 
-    fn log_file(&self) -> PathBuf {
+    pub fn log_file(&self) -> PathBuf {
         self.folder.path().join("stderr")
     }
 }
