@@ -40,7 +40,7 @@ pub struct Archive {
     /// The backup
     file: PathBuf,
     /// Print JSON
-    #[arg(long, env = "TOOLGATE_JSON")]
+    #[arg(long, env = "TOOLGATE_JSON", value_parser = clap::builder::FalseyValueParser::new())]
     json: bool,
     #[command(flatten)]
     place: Place,

@@ -134,3 +134,15 @@ async fn bash_completes_commands_from_the_printed_script() {
     let output = tokio::process::Command::new("bash").arg(file.path()).output().await.unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "audit\n");
 }
+
+#[tokio::test]
+async fn the_variable_that_asks_for_json_means_the_same_to_every_command() {
+    let mut gateway = TestGateway::start().await;
+    for (value, is_json) in [("1", true), ("0", false), ("", false)] {
+        gateway.variables.push(("TOOLGATE_JSON".into(), value.into()));
+        let file = gateway.data_dir().with_file_name(format!("backup{value}"));
+        for command in [["server", "list"], ["backup", file.to_str().unwrap()]] {
+            assert_eq!(gateway.cli(&command).await.starts_with('{'), is_json, "{value:?} {command:?}");
+        }
+    }
+}
