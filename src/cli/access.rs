@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     activity::moment,
     client::Client,
-    members::Directory,
+    directory::Directory,
     output::{cell, table},
 };
 

@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde::Serialize;
 use toolgate_events::{Timestamp, now};
 
-use super::{client::Client, feed, members::Directory, output::table};
+use super::{client::Client, directory::Directory, feed, output::table};
 use crate::gateway::settings::duration;
 
 const FIELDS: [&str; 11] = [

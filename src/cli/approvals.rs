@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     client::Client,
-    members::Directory,
+    directory::Directory,
     output::{details, table},
 };
 

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     client::Client,
-    members::Directory,
+    directory::Directory,
     output::{cell, print},
 };
 

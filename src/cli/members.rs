@@ -1,17 +1,15 @@
-//! `toolgate member`, and the names by which the other commands know members.
-
-use std::collections::HashMap;
+//! `toolgate member`
 
 use anyhow::bail;
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolgate_events::MemberId;
 
 use super::{
     client::Client,
-    output::{cell, details, each, table},
+    directory::Directory,
+    output::{cell, details, table},
 };
 
 const FIELDS: [&str; 7] = ["id", "name", "email", "role", "projects", "disabled", "permissions"];
@@ -91,8 +89,7 @@ impl Command {
 
 async fn invite(client: &Client, member: String, fields: Fields) -> anyhow::Result<()> {
     let directory = Directory::load(client).await?;
-    let is_known = |known: &Value| ["id", "name", "email"].iter().any(|field| known[*field] == member);
-    let id = if !each(&directory.0).any(is_known) {
+    let id = if !directory.knows(&member) {
         cell(&client.submit(Method::POST, &["members"], fields.with(Some(member), None)).await?.value["id"])
     } else if fields.email.is_none() && fields.role.is_none() && fields.permissions.is_none() {
         directory.id_of(&member)?
@@ -109,47 +106,5 @@ impl Fields {
         let mut body = json!(self);
         (body["name"], body["disabled"]) = (json!(name), json!(disabled));
         body
-    }
-}
-
-/// The members that the caller may see.
-pub struct Directory(Value);
-
-impl Directory {
-    pub async fn load(client: &Client) -> anyhow::Result<Self> {
-        Ok(Self(client.get(&["members"]).await?.value["items"].take()))
-    }
-
-    /// An id stands for itself, since a removed member's calls are still in Activity.
-    pub fn id_of(&self, member: &str) -> anyhow::Result<String> {
-        if member.parse::<MemberId>().is_ok() {
-            return Ok(member.into());
-        }
-        let matches = each(&self.0).filter(|known| known["name"] == member || known["email"] == member);
-        match matches.filter_map(|known| known["id"].as_str()).collect::<Vec<_>>().as_slice() {
-            [id] => Ok((*id).into()),
-            [] => bail!("no member has the name or email {member}; `toolgate member list` shows them"),
-            ids => bail!("several members are called {member}; give one of these ids: {}", ids.join(", ")),
-        }
-    }
-
-    pub fn name_of(&self, id: &str) -> anyhow::Result<&str> {
-        let name = each(&self.0).find(|known| known["id"] == id).and_then(|known| known["name"].as_str());
-        name.ok_or_else(|| anyhow::anyhow!("no member has the id {id}"))
-    }
-
-    /// The items, with names in place of the ids in `field`.
-    pub fn with_names(&self, items: &Value, field: &str) -> Value {
-        let names: HashMap<&Value, &Value> =
-            each(&self.0).map(|member| (&member["id"], &member["name"])).collect();
-        let name = |id: &Value| names.get(id).copied().unwrap_or(id).clone();
-        let named = each(items).map(|item| {
-            let mut named = item.clone();
-            named[field] = item[field]
-                .as_array()
-                .map_or_else(|| name(&item[field]), |ids| ids.iter().map(name).collect());
-            named
-        });
-        named.collect()
     }
 }

@@ -9,6 +9,7 @@ mod approvals;
 mod audit;
 mod client;
 pub(crate) mod client_settings;
+mod directory;
 mod feed;
 mod import;
 mod members;

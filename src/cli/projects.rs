@@ -4,7 +4,7 @@ use clap::Subcommand;
 use reqwest::Method;
 use serde_json::json;
 
-use super::{client::Client, members::Directory, output::table};
+use super::{client::Client, directory::Directory, output::table};
 
 #[derive(Subcommand)]
 pub enum Command {

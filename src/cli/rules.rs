@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     client::Client,
-    members::Directory,
+    directory::Directory,
     output::{cell, each, table},
 };
 use crate::gateway::settings::duration;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     client::Client,
-    members::Directory,
+    directory::Directory,
     output::{details, each, table},
 };
 

@@ -10,7 +10,7 @@ use toolgate_events::now;
 use super::{
     client::Client,
     client_settings,
-    members::Directory,
+    directory::Directory,
     models::Grant,
     output::{cell, table},
     servers::scope,

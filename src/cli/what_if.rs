@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     client::Client,
-    members::Directory,
+    directory::Directory,
     output::{each, table},
 };
 

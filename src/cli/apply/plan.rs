@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     cli::{
         client::{Client, Refusal},
-        members::Directory,
+        directory::Directory,
         output::{cell, each},
         preview,
     },

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cli::{
     client::Client,
-    members::Directory,
+    directory::Directory,
     output::{cell, each, table},
 };
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Planner, Stage, by_name};
 use crate::{
-    cli::{client::Refusal, members::Directory, output::cell, preview},
+    cli::{client::Refusal, directory::Directory, output::cell, preview},
     formats::Variables,
 };
 
