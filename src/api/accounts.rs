@@ -1,20 +1,20 @@
-//! `/accounts`, `/servers/{name}/account`, `/presets`, `/login` and `/members/{id}/invitation`
+//! `/accounts`, `/servers/{name}/account` and `/presets`
 
-use serde::{Deserialize, Serialize};
-use toolgate_events::{MemberId, ServerName, Timestamp};
+use serde::Serialize;
+use toolgate_events::ServerName;
 use toolgate_projections::{ControlView, control::Server};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
     Routes,
-    extract::{Admin, Body, Path, Viewer},
-    reply::{Created, Items, Listed, Removed, Reply, Revised, created, listed, removed},
+    extract::{Body, Path, Viewer},
+    reply::{Items, Listed, Removed, Reply, Revised, listed, removed},
 };
 use crate::{
     accounts::{AccountStatus, CALLBACK_PATH, PastedToken, connect_link},
     catalog::{PRESETS, Preset},
-    commands::{Pass, accounts::personal_server},
+    commands::accounts::personal_server,
 };
 
 pub fn routes() -> Routes {
@@ -22,8 +22,6 @@ pub fn routes() -> Routes {
         .routes(routes!(list_accounts))
         .routes(routes!(get_account, connect_account, disconnect_account))
         .routes(routes!(list_presets))
-        .routes(routes!(issue_sign_in_link))
-        .routes(routes!(invite_member))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -44,20 +42,6 @@ struct Offered {
     preset: &'static Preset,
     /// What to register with an OAuth app.
     callback_url: String,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Login {
-    /// Whom the link signs in: the caller, unless an admin names another member.
-    member: Option<MemberId>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct SignInLink {
-    link: String,
-    #[schema(value_type = String, format = DateTime)]
-    expires_at: Timestamp,
 }
 
 /// List the caller's accounts at the personal servers that they reach, connected or not
@@ -96,24 +80,6 @@ async fn disconnect_account(viewer: Viewer, Path(name): Path<String>) -> Reply<R
 async fn list_presets(viewer: Viewer) -> Listed<Offered> {
     let callback_url = format!("{}{CALLBACK_PATH}", viewer.gateway.public_url);
     listed(PRESETS.iter().map(|preset| Offered { preset, callback_url: callback_url.clone() }).collect())
-}
-
-/// Make a link that signs a browser in, once
-#[utoipa::path(post, path = "/login", tag = "accounts", request_body = Login, responses((status = CREATED, body = Revised<SignInLink>)))]
-async fn issue_sign_in_link(viewer: Viewer, Body(login): Body<Login>) -> Created<SignInLink> {
-    let pass = viewer.command().issue_sign_in_link(login.member.unwrap_or(viewer.member.id)).await?;
-    sign_in_link(&viewer, &pass)
-}
-
-/// Make a link that signs a member in, once, within seven days, and lets them choose a password
-#[utoipa::path(post, path = "/members/{id}/invitation", tag = "members", responses((status = CREATED, body = Revised<SignInLink>)))]
-async fn invite_member(Admin(admin): Admin, Path(id): Path<MemberId>) -> Created<SignInLink> {
-    sign_in_link(&admin, &admin.command().invite(id).await?)
-}
-
-fn sign_in_link(viewer: &Viewer, pass: &Pass) -> Created<SignInLink> {
-    let link = pass.link(&viewer.gateway.public_url);
-    created(Revised { value: SignInLink { link, expires_at: pass.expires_at }, revision: pass.revision })
 }
 
 fn account(viewer: &Viewer, view: &ControlView, name: &str) -> Reply<Account> {

@@ -18,6 +18,7 @@ mod rules;
 pub mod servers;
 mod sessions;
 mod settings;
+mod sign_in;
 pub mod tokens;
 mod tools;
 
@@ -63,6 +64,7 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         tools::routes,
         invocations::routes,
         accounts::routes,
+        sign_in::routes,
         providers::routes,
         tokens::routes,
         rules::routes,

@@ -1,13 +1,12 @@
-//! `toolgate account` and `toolgate login`
+//! `toolgate account`
 
 use anyhow::Context;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
     client::Client,
-    directory::Directory,
     output::{cell, table},
 };
 
@@ -27,13 +26,6 @@ pub enum Command {
     },
     /// Disconnect your account, and destroy its stored secret
     Disconnect { server: String },
-}
-
-#[derive(Args)]
-pub struct Login {
-    /// Whom the link signs in (name, email or id) [default: you]
-    #[arg(long)]
-    member: Option<String>,
 }
 
 impl Command {
@@ -61,18 +53,6 @@ impl Command {
                 client.show(&client.delete(&["servers", &server, "account"]).await?, |_| format!("Disconnected {server}."))
             }
         }
-    }
-}
-
-impl Login {
-    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let member = match self.member {
-            Some(member) => Some(Directory::load(client).await?.id_of(&member)?),
-            None => None,
-        };
-        client.show(&client.submit(Method::POST, &["login"], json!({"member": member})).await?, |reply| {
-            format!("This link signs a browser in, once, within ten minutes:\n\n{}", cell(&reply["link"]))
-        })
     }
 }
 

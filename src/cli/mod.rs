@@ -12,6 +12,7 @@ pub(crate) mod client_settings;
 mod directory;
 mod feed;
 mod import;
+mod login;
 mod members;
 mod models;
 mod output;
@@ -74,7 +75,7 @@ enum Command {
     /// Connect your own accounts at personal servers
     Account(Group<accounts::Command>),
     /// Print a link that signs a browser in
-    Login(Single<accounts::Login>),
+    Login(Single<login::Login>),
     /// Set rate limits, argument rules and approvals on calls
     Rule(Rules<rules::Command>),
     /// Approve or reject the calls that wait for a person
