@@ -2,12 +2,14 @@
 
 mod serve;
 pub mod settings;
+mod signals;
 mod work;
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
-pub use serve::{Signals, serve, serve_on};
+pub use serve::{serve, serve_on};
 use settings::Settings;
+pub use signals::Signals;
 use tokio::sync::Semaphore;
 use toolgate_events::TokenId;
 use toolgate_projections::ControlView;

@@ -7,10 +7,8 @@ use std::{
     time::Duration,
 };
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
 use super::{
-    Gateway,
+    Gateway, Signals,
     settings::{DataFolder, Settings, secret_variable},
 };
 use crate::{
@@ -124,22 +122,4 @@ fn announce(gateway: &Gateway, address: SocketAddr, data_dir: &Path, is_first: b
         println!("Next, to connect an agent:");
     }
     println!("  toolgate token create");
-}
-
-pub struct Signals {
-    interrupt: Signal,
-    terminate: Signal,
-}
-
-impl Signals {
-    pub fn listen() -> std::io::Result<Self> {
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
-    }
-
-    pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
-    }
 }
