@@ -1,12 +1,12 @@
 //! `toolgate account`
 
-use anyhow::Context;
 use clap::Subcommand;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
     client::Client,
+    environment::named_by,
     output::{cell, table},
 };
 
@@ -44,9 +44,7 @@ impl Command {
                 })
             }
             Self::Connect { server, token_env: Some(variable), email } => {
-                let token = std::env::var(variable).ok();
-                let token = token.context("--token-env takes the name of an environment variable that is set")?;
-                let body = json!({"token": token, "email": email});
+                let body = json!({"token": named_by("--token-env", &variable)?, "email": email});
                 client.show(&client.submit(Method::PUT, &["servers", &server, "account"], body).await?, status)
             }
             Self::Disconnect { server } => {

@@ -10,6 +10,7 @@ mod audit;
 mod client;
 pub(crate) mod client_settings;
 mod directory;
+mod environment;
 mod feed;
 mod import;
 mod login;

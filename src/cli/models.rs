@@ -1,6 +1,5 @@
 //! `toolgate model`, and the flags of a model key.
 
-use anyhow::Context;
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -8,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     client::Client,
     directory::Directory,
+    environment::named_by,
     output::{each, table},
 };
 
@@ -112,12 +112,7 @@ impl Command {
 
 impl Fields {
     fn body(self, base_url: Option<String>) -> anyhow::Result<Value> {
-        // The error does not repeat the name, in case the key itself was given by mistake.
-        let key = self.key_env.map(|name| {
-            std::env::var(name)
-                .ok()
-                .context("--key-env takes the name of an environment variable that is set")
-        });
+        let key = self.key_env.map(|name| named_by("--key-env", &name));
         let fields = [
             ("base_url", base_url.map(Value::from)),
             ("api_key", key.transpose()?.map(Value::from)),

@@ -4,6 +4,8 @@ use anyhow::Context;
 use clap::Args;
 use serde_json::{Map, Value, json};
 
+use crate::cli::environment::named_by;
+
 #[derive(Args)]
 pub struct Fields {
     /// Who reaches it: all, or project names with commas
@@ -69,13 +71,13 @@ impl Fields {
     fn env(&self) -> anyhow::Result<Map<String, Value>> {
         let pairs = self.env.iter().map(|given| match given.split_once('=') {
             Some((name, value)) => Ok((name.into(), value.into())),
-            None => Ok((given.clone(), variable(given)?.into())),
+            None => Ok((given.clone(), named_by("--env", given)?.into())),
         });
         pairs.collect()
     }
 
     fn auth(&self) -> anyhow::Result<Value> {
-        let token = self.token_env.as_deref().map(variable).transpose()?;
+        let token = self.token_env.as_deref().map(|name| named_by("--token-env", name)).transpose()?;
         let mut headers = Map::new();
         for header in &self.header {
             let (name, value) = header.split_once(':').context("--header takes 'Name: value'")?;
@@ -83,7 +85,7 @@ impl Fields {
         }
         for header in &self.header_env {
             let (name, source) = header.split_once('=').context("--header-env takes Name=VARIABLE")?;
-            headers.insert(name.trim().into(), variable(source)?.into());
+            headers.insert(name.trim().into(), named_by("--header-env", source)?.into());
         }
         if let Some(personal) = self.personal.auth(&headers)? {
             return Ok(personal);
@@ -101,11 +103,4 @@ pub fn scope(text: &str) -> Value {
         "all" => "all".into(),
         names => names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
     }
-}
-
-/// The error does not repeat the name, in case the secret itself was given by mistake.
-fn variable(name: &str) -> anyhow::Result<String> {
-    std::env::var(name)
-        .ok()
-        .context("--token-env, --header-env and --env take the name of an environment variable that is set")
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::render;
 use crate::cli::{
     client::Client,
+    environment::named_by,
     output::{cell, each},
 };
 
@@ -37,11 +38,7 @@ pub struct Personal {
 impl Personal {
     /// The request's `auth`, if any of these flags was given.
     pub fn auth(&self, headers: &Map<String, Value>) -> anyhow::Result<Option<Value>> {
-        let secret = self.client_secret_env.as_ref().map(|name| {
-            std::env::var(name)
-                .ok()
-                .context("--client-secret-env takes the name of an environment variable that is set")
-        });
+        let secret = self.client_secret_env.as_ref().map(|name| named_by("--client-secret-env", name));
         let given = self.personal
             || self.dynamic_registration
             || self.client_id.is_some()
