@@ -96,6 +96,13 @@ impl<'a> Caller<'a> {
         }
     }
 
+    /// Whoever acts in person with `token`: through the API or a browser. An agent's token is no person's.
+    pub fn in_person(view: &'a ControlView, token: TokenId, at: Timestamp) -> Option<Self> {
+        [TokenKind::Api, TokenKind::Browser]
+            .into_iter()
+            .find_map(|kind| Self::holding(view, token, kind, at).ok())
+    }
+
     /// Whoever may call tools with `token`: an agent, or a member in the Playground. It opens no door by itself.
     pub fn of_tools(view: &'a ControlView, token: TokenId, at: Timestamp) -> Result<Self, Denial> {
         match Self::holding(view, token, TokenKind::Mcp, at) {

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use toolgate_events::now;
-use toolgate_projections::activity::{ActivityPage, ActivityQuery, Usage, UsageQuery, Visibility};
+use toolgate_projections::activity::{ActivityPage, ActivityQuery, Usage, UsageQuery};
 use utoipa_axum::routes;
 
 use super::{
@@ -31,7 +31,7 @@ pub async fn list_activity(
     Query(query): Query<ActivityQuery>,
 ) -> Result<Json<ActivityPage>, Problem> {
     let store = viewer.gateway.timeline.current().await?;
-    let page = store.page(&Visibility::of(&viewer.member, &viewer.view, now()), &query).await;
+    let page = store.page(&viewer.visibility(), &query).await;
     Ok(Json(page.map_err(TimelineError::from)?))
 }
 
@@ -52,7 +52,7 @@ async fn export_activity(viewer: Viewer, Query(query): Query<ActivityQuery>) -> 
 #[utoipa::path(get, path = "/usage", tag = "activity", params(UsageQuery), responses((status = OK, body = Usage)))]
 pub async fn show_usage(viewer: Viewer, Query(query): Query<UsageQuery>) -> Result<Json<Usage>, Problem> {
     let store = viewer.gateway.timeline.current().await?;
-    let usage = store.usage(&Visibility::of(&viewer.member, &viewer.view, now()), &query, now()).await;
+    let usage = store.usage(&viewer.visibility(), &query, now()).await;
     usage.map_err(TimelineError::from)?.map(Json).ok_or_else(|| {
         let advice = "choose a shorter period, a longer interval or a filter";
         Problem::bad_request(

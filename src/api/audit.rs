@@ -8,11 +8,7 @@ use axum::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use toolgate_events::{
-    Digest, MemberId, ProjectName, RequestId, ServerName, Timestamp,
-    control::{Permission, Role},
-    now,
-};
+use toolgate_events::{Digest, MemberId, ProjectName, RequestId, ServerName, Timestamp, control::Role, now};
 use toolgate_projections::activity::{ActivityItem, ActivityQuery, Visibility};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -89,7 +85,7 @@ struct PastCall {
 /// Read the public key that checks an export
 #[utoipa::path(get, path = "/audit/key", tag = "audit", responses((status = OK, body = AuditKey)))]
 async fn get_audit_key(viewer: Viewer) -> Result<Json<AuditKey>, Problem> {
-    require_auditor(&viewer)?;
+    viewer.require_auditor()?;
     Ok(Json(AuditKey { key: viewer.gateway.log.public_key().to_string() }))
 }
 
@@ -99,7 +95,7 @@ pub async fn export_log(
     viewer: Viewer,
     Query(Bounds { since, until }): Query<Bounds>,
 ) -> Result<Response, Problem> {
-    require_auditor(&viewer)?;
+    viewer.require_auditor()?;
     if since.zip(until).is_some_and(|(since, until)| since >= until) {
         return Err(invalid("since must be before until"));
     }
@@ -110,7 +106,7 @@ pub async fn export_log(
 /// List the changes to one server, member or project, newest first
 #[utoipa::path(get, path = "/audit/history", tag = "audit", params(Whose), responses((status = OK, body = History)))]
 async fn get_history(viewer: Viewer, Query(whose): Query<Whose>) -> Result<Json<History>, Problem> {
-    require_auditor(&viewer)?;
+    viewer.require_auditor()?;
     let subject = match (whose.server, whose.member, whose.project) {
         (Some(server), None, None) => Subject::Server(server),
         (None, Some(member), None) => Subject::Member(member),
@@ -154,10 +150,6 @@ async fn get_past_call(viewer: Viewer, Path(id): Path<RequestId>) -> Result<Json
 #[utoipa::path(post, path = "/audit/replay", tag = "audit", responses((status = OK, body = Rebuilt)))]
 async fn replay_log(Admin(admin): Admin) -> Result<Json<Rebuilt>, Problem> {
     rebuild(&admin.gateway).await.map(Json)
-}
-
-fn require_auditor(viewer: &Viewer) -> Result<(), CommandError> {
-    viewer.sees_all().then_some(()).ok_or(CommandError::Forbidden(Permission::AuditRead))
 }
 
 fn invalid(why: &str) -> Problem {

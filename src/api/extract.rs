@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 use toolgate_events::{
     Actor, MemberId,
     control::{Permission, TokenKind},
+    now,
 };
-use toolgate_projections::{Caller, ControlView, control::Member};
+use toolgate_projections::{Caller, ControlView, activity::Visibility, control::Member};
 
 use crate::{
     browser::Session,
@@ -48,6 +49,15 @@ impl Viewer {
     /// Admins and auditors see all of the rules. Other members see what concerns them.
     pub fn sees_all(&self) -> bool {
         self.member.has(Permission::Admin) || self.member.has(Permission::AuditRead)
+    }
+
+    pub fn require_auditor(&self) -> Result<(), CommandError> {
+        self.sees_all().then_some(()).ok_or(CommandError::Forbidden(Permission::AuditRead))
+    }
+
+    /// Which calls they may see.
+    pub fn visibility(&self) -> Visibility {
+        Visibility::of(&self.member, &self.view, now())
     }
 
     pub fn sees_member(&self, id: MemberId) -> bool {

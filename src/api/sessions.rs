@@ -1,8 +1,8 @@
 //! `/sessions`
 
 use axum::Json;
-use toolgate_events::{CorrelationId, now};
-use toolgate_projections::activity::{SessionPage, SessionQuery, Visibility};
+use toolgate_events::CorrelationId;
+use toolgate_projections::activity::{SessionPage, SessionQuery};
 use utoipa_axum::routes;
 
 use super::{
@@ -24,8 +24,7 @@ async fn list_sessions(
     viewer: Viewer,
     Query(query): Query<SessionQuery>,
 ) -> Result<Json<SessionPage>, Problem> {
-    let visibility = Visibility::of(&viewer.member, &viewer.view, now());
-    Ok(Json(sessions::list(&viewer.gateway.timeline, &visibility, &query).await?))
+    Ok(Json(sessions::list(&viewer.gateway.timeline, &viewer.visibility(), &query).await?))
 }
 
 /// Read a session's totals, and a page of its steps
@@ -35,6 +34,5 @@ async fn get_session(
     Path(id): Path<CorrelationId>,
     Query(query): Query<SessionQuery>,
 ) -> Result<Json<SessionDetail>, Problem> {
-    let visibility = Visibility::of(&viewer.member, &viewer.view, now());
-    sessions::show(&viewer.gateway.timeline, &visibility, id, query).await.map(Json)
+    sessions::show(&viewer.gateway.timeline, &viewer.visibility(), id, query).await.map(Json)
 }

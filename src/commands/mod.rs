@@ -22,11 +22,7 @@ pub use rehearsal::Rehearsal;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 pub use sign_in::Pass;
-use toolgate_events::{
-    Actor, ControlEvent, MemberId, Revision, SecretId,
-    control::{Permission, TokenKind},
-    now,
-};
+use toolgate_events::{Actor, ControlEvent, MemberId, Revision, SecretId, control::Permission, now};
 use toolgate_projections::{Caller, ControlView};
 
 use crate::log::{Log, LogError};
@@ -119,10 +115,7 @@ impl Command {
 
     fn check_right(&self, view: &ControlView) -> Result<(), CommandError> {
         let Some(actor) = self.actor else { return Ok(()) };
-        let holding = |kind| Caller::holding(view, actor.token, kind, now());
-        let caller = holding(TokenKind::Api)
-            .or_else(|_| holding(TokenKind::Browser))
-            .map_err(|_| CommandError::Raced)?;
+        let caller = Caller::in_person(view, actor.token, now()).ok_or(CommandError::Raced)?;
         match self.needs {
             Some(permission) if !caller.member.has(permission) => Err(CommandError::Forbidden(permission)),
             _ => Ok(()),

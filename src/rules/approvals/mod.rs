@@ -9,10 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard};
 use toolgate_events::{
-    Actor, ApprovalId, Digest, Event, MemberId, ServerName, Timestamp, ToolName,
-    activity::ApprovalDecided,
-    control::{Permission, TokenKind},
-    now,
+    Actor, ApprovalId, Digest, Event, MemberId, ServerName, Timestamp, ToolName, activity::ApprovalDecided,
+    control::Permission, now,
 };
 use toolgate_projections::{Caller, ControlView};
 use utoipa::ToSchema;
@@ -192,10 +190,9 @@ impl Approval {
         !self.second_person || person.member != self.caller.member
     }
 
-    /// As it stands now, if `person` is its caller's member or an admin. An agent's token is no person's.
+    /// As it stands now, if `person` is its caller's member or an admin.
     fn seen_by(&self, person: Actor, view: &ControlView) -> Option<Self> {
-        let holding = |kind| Caller::holding(view, person.token, kind, now()).ok();
-        let member = holding(TokenKind::Api).or_else(|| holding(TokenKind::Browser))?.member;
+        let member = Caller::in_person(view, person.token, now())?.member;
         let lapsed = matches!(self.status, Status::Pending | Status::Approved) && self.has_lapsed(view);
         (member.id == self.caller.member || member.has(Permission::Admin))
             .then(|| Self { status: if lapsed { Status::Expired } else { self.status }, ..self.clone() })
