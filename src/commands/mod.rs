@@ -158,3 +158,7 @@ fn check_line(field: &str, text: &str) -> Result<(), CommandError> {
     }
     Ok(())
 }
+
+fn invalid(why: &str) -> CommandError {
+    CommandError::Invalid(why.into())
+}

@@ -8,7 +8,7 @@ use toolgate_events::{
 };
 use toolgate_projections::{ControlView, control::Rule};
 
-use super::{Command, CommandError, Committed, check_line};
+use super::{Command, CommandError, Committed, check_line, invalid};
 use crate::rules::{RuleSpec, condition};
 
 const MAX_CALLS: u32 = 1_000_000;
@@ -94,8 +94,4 @@ fn check_reach(view: &ControlView, set: &RuleSet) -> Result<(), CommandError> {
 
 fn check_range(field: &str, value: u32, most: u32) -> Result<(), CommandError> {
     if (1..=most).contains(&value) { Ok(()) } else { Err(invalid(&format!("{field}: expected 1 to {most}"))) }
-}
-
-fn invalid(why: &str) -> CommandError {
-    CommandError::Invalid(why.into())
 }

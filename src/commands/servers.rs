@@ -19,7 +19,7 @@ use toolgate_projections::{
 };
 use utoipa::ToSchema;
 
-use super::{Command, CommandError, Committed, nullable, projects};
+use super::{Command, CommandError, Committed, invalid, nullable, projects};
 use crate::{
     catalog::{AddressFields, Auth, CommandLine, Connection, Permitted, Preset, Transport},
     upstream::Target,
@@ -277,8 +277,4 @@ fn origin_of(connection: &Connection, permitted: Permitted) -> Result<String, Co
         Target::Http(endpoint) | Target::Sse(endpoint) => endpoint.url.origin().ascii_serialization(),
         Target::Stdio(_) => "stdio".into(),
     })
-}
-
-fn invalid(why: &str) -> CommandError {
-    CommandError::Invalid(why.into())
 }

@@ -9,7 +9,7 @@ use toolgate_events::{
 use toolgate_projections::{ControlView, control::Member};
 
 use super::{
-    Command, CommandError,
+    Command, CommandError, invalid,
     members::{Profile, check_not_last_admin},
 };
 
@@ -35,7 +35,7 @@ impl Command {
             None if person.welcome => {
                 (MemberId::generate(), self.stage(&person.profile.clone().checked()?).await?, true)
             }
-            None => return Err(refusal("you are not a member here; ask an admin to add you")),
+            None => return Err(invalid("you are not a member here; ask an admin to add you")),
         };
         self.commit(|view| {
             let member = view.members.get(&id).map(AsRef::as_ref);
@@ -45,7 +45,7 @@ impl Command {
             }
             let (config, projects) = (person.config(view, member, profile), person.projects(view, member));
             if config.disabled {
-                return Err(refusal("your membership is disabled"));
+                return Err(invalid("your membership is disabled"));
             }
             let same = member.is_some_and(|member| member.config == config && member.projects == projects);
             let mapped = MemberMapped { member: id, identity: person.identity, config, projects };
@@ -71,7 +71,7 @@ impl Command {
             if known.is_some_and(|known| known.eq_ignore_ascii_case(email))
                 && (is_bound(view, member.id, person) || found.replace(member.as_ref()).is_some())
             {
-                return Err(refusal("another member has your email address; ask an admin to change theirs"));
+                return Err(invalid("another member has your email address; ask an admin to change theirs"));
             }
         }
         Ok(found)
@@ -110,8 +110,4 @@ fn bound_to(view: &ControlView, identity: SsoIdentity) -> Option<MemberId> {
 /// Whether the member is bound to anyone at this person's provider.
 fn is_bound(view: &ControlView, member: MemberId, person: &Person) -> bool {
     view.identities.get(&member).is_some_and(|bound| bound.issuer == person.identity.issuer)
-}
-
-fn refusal(why: &str) -> CommandError {
-    CommandError::Invalid(why.into())
 }

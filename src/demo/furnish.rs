@@ -11,7 +11,7 @@ use toolgate_events::{Actor, RequestId, TokenId, control::TokenKind};
 use crate::{
     calls::{Call, Errand, Found},
     cli::client_settings,
-    commands::{Command, Precondition, tokens},
+    commands::tokens,
     gateway::Gateway,
     json,
     upstream::CallOptions,
@@ -28,22 +28,21 @@ const CALLS: [(&str, &str); 6] = [
 ];
 
 pub async fn furnish(gateway: &Gateway, sample_url: &str, data_dir: &Path) -> anyhow::Result<()> {
-    let command = || Command::new(gateway.log.clone(), None, Precondition::default());
     let admin = *gateway.view().members.keys().next().context("the gateway has no admin")?;
 
     let description = "A sample shop: orders, products, support tickets and help articles";
     let server = json!({"name": "shop", "url": sample_url, "description": description, "projects": "all", "allow": "all"});
-    let view = command().add_server(from_value(server)?, gateway.settings.permitted()).await?;
+    let view = gateway.command().add_server(from_value(server)?, gateway.settings.permitted()).await?;
     gateway.catalog.refresh(&view.servers["shop"], Instant::now(), None).await?;
     let rule = json!({"server": "shop", "tool": "refund_order", "approval": {}});
-    command().set_rule(&"approve-refunds".parse()?, from_value(rule)?).await?;
+    gateway.command().set_rule(&"approve-refunds".parse()?, from_value(rule)?).await?;
 
     let (token, secret) = (TokenId::generate(), tokens::generate(TokenKind::Mcp));
     let new = json!({"kind": "mcp", "name": "demo agent", "member": admin});
-    command().issue_token(token, &secret, from_value(new)?).await?;
+    gateway.command().issue_token(token, &secret, from_value(new)?).await?;
     make_calls(gateway, Actor { member: admin, token }).await?;
 
-    let (url, link) = (&gateway.public_url, command().issue_sign_in_link(admin).await?);
+    let (url, pass) = (&gateway.public_url, gateway.command().issue_sign_in_link(admin).await?);
     println!("toolgate is listening on {url}, with a sample server named shop.\n");
     println!("To connect an agent:\n");
     for (client, settings) in client_settings::for_clients(&format!("{url}/mcp"), secret.expose_secret()) {
@@ -52,7 +51,7 @@ pub async fn furnish(gateway: &Gateway, sample_url: &str, data_dir: &Path) -> an
     println!(
         "Open this link, then try the Playground and Activity. A refund is waiting for your approval.\n"
     );
-    println!("  {url}/login/{}\n", link.secret.expose_secret());
+    println!("  {}\n", pass.link(url));
     println!("It works once, for ten minutes. For another: toolgate login --data-dir {}", data_dir.display());
     println!("Ctrl-C ends the demo and deletes its data.");
     Ok(())
