@@ -68,9 +68,7 @@ pub fn authorize<'a>(
     action: &str,
     at: Timestamp,
 ) -> Result<Permit<'a>, Denial> {
-    let caller = Caller::of_tools(view, token, at)?;
-    let (server, tool) = action.split_once('.').ok_or(Denial::UnknownAction)?;
-    caller.reach(view.servers.get(server).ok_or(Denial::UnknownAction)?)?.find(tool)
+    Caller::of_tools(view, token, at)?.permit(view, action)
 }
 
 impl<'a> Caller<'a> {
@@ -109,6 +107,12 @@ impl<'a> Caller<'a> {
             Err(Denial::WrongTokenKind) => Self::holding(view, token, TokenKind::Browser, at),
             held => held,
         }
+    }
+
+    /// The permit for `action` (`server.tool`).
+    pub fn permit(self, view: &'a ControlView, action: &str) -> Result<Permit<'a>, Denial> {
+        let (server, tool) = action.split_once('.').ok_or(Denial::UnknownAction)?;
+        self.reach(view.servers.get(server).ok_or(Denial::UnknownAction)?)?.find(tool)
     }
 
     pub fn reach(self, server: &'a Arc<Server>) -> Result<Reach<'a>, Denial> {

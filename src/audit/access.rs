@@ -57,7 +57,7 @@ pub fn access(view: &ControlView, at: Timestamp, member: Option<MemberId>, actio
                 action,
             }
         };
-        match action.map(|action| permit(view, caller, action)) {
+        match action.map(|action| caller.permit(view, action)) {
             None => access.items.extend(caller.reaches(view).flat_map(|reach| reach.permits()).map(grant)),
             Some(Ok(permit)) => access.items.push(grant(permit)),
             Some(Err(_)) if asked.config.disabled => access.denied = member.and(Some(Denial::MemberDisabled)),
@@ -65,16 +65,6 @@ pub fn access(view: &ControlView, at: Timestamp, member: Option<MemberId>, actio
         }
     }
     access
-}
-
-/// What `authorize` decides once it knows whose token it has.
-pub(super) fn permit<'a>(
-    view: &'a ControlView,
-    caller: Caller<'a>,
-    action: &str,
-) -> Result<Permit<'a>, Denial> {
-    let (server, tool) = action.split_once('.').ok_or(Denial::UnknownAction)?;
-    caller.reach(view.servers.get(server).ok_or(Denial::UnknownAction)?)?.find(tool)
 }
 
 fn reason(permit: Permit) -> String {

@@ -52,7 +52,7 @@ pub async fn definition_of(log: &Log, call: &ActivityItem) -> Result<Option<Arc<
     let (view, _) = rules_at(log, Moment::Revision(call.revision)).await?;
     let offered = || {
         let member = view.members.get(&call.member?)?;
-        let permit = super::access::permit(&view, Caller { member, project: None }, call.action.as_ref()?);
+        let permit = Caller { member, project: None }.permit(&view, call.action.as_ref()?);
         Some(permit.ok()?.definition().clone())
     };
     Ok(offered())
