@@ -14,9 +14,9 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderValue, header},
+    http::{HeaderMap, HeaderValue, header},
     middleware::{self, Next},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::get,
 };
 pub use door::sign_in_first;
@@ -26,7 +26,7 @@ pub use session::{MAX_FORM_BYTES, Posted, Session, same_secret};
 pub use sign_in::first_link;
 pub use sso::{Sso, SsoSettings};
 
-use crate::{accounts, apps, console, gateway::Gateway, rules::approvals};
+use crate::{accounts, apps, console, gateway::Gateway, http::Problem, rules::approvals};
 
 pub const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
          form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
@@ -58,10 +58,22 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
 
 /// A page's command runs to its end even if the browser goes away.
 async fn serve(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    let mut response = match gateway.log.fleet().check() {
+    guarded(match gateway.log.fleet().check() {
         Ok(()) => gateway.work.to_the_end(next.run(request)).await,
-        Err(error) => axum::response::IntoResponse::into_response(crate::http::Problem::from(error)),
-    };
+        Err(error) => Problem::from(error).into_response(),
+    })
+}
+
+/// For a path that nothing serves: a page for a browser, and a problem for any other client.
+pub async fn not_found(headers: HeaderMap) -> Response {
+    if headers.get(header::ACCEPT).is_some_and(|kinds| kinds.as_bytes().starts_with(b"text/html")) {
+        guarded(Notice::from(Problem::not_found("page")).into_response())
+    } else {
+        Problem::not_found("route").into_response()
+    }
+}
+
+fn guarded(mut response: Response) -> Response {
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

@@ -103,3 +103,12 @@ pub fn tokens(input: &Option<u64>, output: &Option<u64>) -> String {
 pub fn cost(cost: &Option<Money>) -> String {
     cost.as_ref().map_or("–".into(), money)
 }
+
+/// A sum of costs, which has more digits than a column holds: to two decimals, or to three figures if that is finer.
+pub fn total(cost: &Option<Money>) -> String {
+    match cost.map(f64::from) {
+        None => "–".into(),
+        Some(0.0) => "0".into(),
+        Some(amount) => format!("{amount:.*}", (2.0 - amount.log10().floor()).max(2.0) as usize),
+    }
+}

@@ -59,7 +59,7 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .route("/healthz", get(health::alive))
         .route("/metrics", get(api::metrics))
         .route("/readyz", get(health::ready))
-        .fallback(async || Problem::not_found("route"))
+        .fallback(browser::not_found)
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
         .with_state(gateway)
 }

@@ -1,7 +1,7 @@
 // From an empty gateway to a call in Activity, through every page.
 // Arguments: the first admin's sign-in link, an upstream's URL, and the token that it takes.
 import assert from "node:assert/strict";
-import { browser, signedIn } from "./person.js";
+import { DESK, PHONE, browser, signedIn } from "./person.js";
 
 const [link, upstream, upstreamToken] = process.argv.slice(2);
 
@@ -69,7 +69,9 @@ await admin.sees("It signs one browser in");
 const member = await signedIn(await admin.secret(), "dark");
 assert.equal(await member.page.getByRole("link", { name: "Settings" }).count(), 0);
 await connectAccount(member, "Connect");
-await member.opens("/", "Connected");
+await member.follow("Go to the console");
+await member.sees("Disconnect");
+await member.sees("Connected");
 await member.opens("/connect", "No tokens yet");
 await member.fill("Name", "laptop");
 await member.press("Issue token");
@@ -110,8 +112,17 @@ for (const [text, choice, told] of [["wanted", "Approve", /"text":"wanted"/], ["
 
 for (const person of [member, admin]) {
   await person.opens("/activity?status=ok", "Median latency");
+  const [row, shown] = [person.page.locator("#calls tbody tr").first(), []];
+  for (const screen of [PHONE, DESK]) {
+    await person.page.setViewportSize(screen);
+    shown.push(await row.innerText());
+  }
   await person.follow("notes.add_note");
   await person.sees("The service carried it out");
+  const id = await person.page.locator("dt:text-is('Request id') + dd").innerText();
+  for (const text of shown) {
+    assert.match(text, new RegExp(String.raw`^[\d-]{10} [\d:]{8}\s+notes\.add_note\s+${id}\s+ok\s.*\d m?s$`, "s"));
+  }
   await person.sees("member-1");
 }
 await admin.follow("run-1");

@@ -1,13 +1,14 @@
-// A person with a browser of their own. Every page that they check must be accessible, and log no error.
+// A person with a browser of their own. Every page that they check must be accessible, fit a phone, and log no error.
 import assert from "node:assert/strict";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
+export const [DESK, PHONE] = [{ width: 1280, height: 720 }, { width: 390, height: 720 }];
 export const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
 
 export async function signedIn(link, colorScheme) {
-  const context = await browser.newContext({ baseURL: new URL(link).origin, colorScheme });
+  const context = await browser.newContext({ baseURL: new URL(link).origin, colorScheme, viewport: DESK });
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
   const errors = [];
@@ -31,6 +32,9 @@ export async function signedIn(link, colorScheme) {
       const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
       assert.deepEqual(serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`), [], page.url());
       assert.deepEqual(errors, [], page.url());
+      await page.setViewportSize(PHONE);
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.width, page.url());
+      await page.setViewportSize(DESK);
     },
     async opens(path, words) {
       await page.goto(path);

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::{process::Command, time::timeout};
 
 use crate::support::{
-    api::Reply,
+    api::{HTTP, Reply},
     browser::Browser,
     gateway::TestGateway,
     scene::Scene,
@@ -168,6 +168,16 @@ async fn a_token_from_the_console_outlasts_the_session_but_not_its_members_own_l
         let day = issued["expires_at"].as_str().map(|time| time[..10].to_owned());
         assert_eq!(day, limit.map(|end| end.date_naive().to_string()));
     }
+}
+
+#[tokio::test]
+async fn an_unknown_path_is_a_page_for_a_browser_alone() {
+    let gateway = TestGateway::start().await;
+    let get = |kinds| Reply::to(HTTP.get(format!("{}/nothing", gateway.url)).header("accept", kinds));
+    let page = get("text/html,*/*;q=0.8").await;
+    page.assert_page(404, "There is no such page");
+    assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
+    assert_eq!(get("*/*").await.json()["code"], "not_found");
 }
 
 fn server_page(scene: &Scene, query: &str) -> String {

@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
 use serde_json::json;
-use toolgate_events::ContextId;
+use toolgate_events::{ContextId, control::Permission};
 use toolgate_projections::Caller;
 
 use super::{HOME, helpers, outcome::Outcome};

@@ -8,6 +8,7 @@ use crate::{
     privacy::files_holding,
     support::{
         api::{HTTP, Reply},
+        browser::Browser,
         checks::column,
         peers,
         provider::{MODEL, PROVIDER_KEY, Turn},
@@ -59,6 +60,8 @@ async fn a_session_totals_one_members_model_and_tool_steps() {
     let row = ["provider", "model", "status", "input_tokens"];
     assert_eq!(pick(&session["steps"][0], &row), json!(["fixture", MODEL, "ok", null]));
     assert!(gateway.cli(&["session", "show", "run", "--member", own]).await.contains("fixture.echo"));
+    let page = format!("{}/sessions/run?member={own}", gateway.url);
+    Browser::signed_in(&admin).await.get(&page).await.assert_page(200, "<dd>0.000140</dd>");
 
     let usage = admin.get("/usage?by=model&kind=model").await.ok();
     let figures = ["key", "calls", "input_tokens", "output_tokens", "cost"];
