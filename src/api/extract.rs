@@ -109,7 +109,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Body<T> {
 
     async fn from_request(request: Request, gateway: &Arc<Gateway>) -> Result<Self, Problem> {
         let limits = &gateway.settings.limits;
-        let bytes = body::read(request.into_body(), limits.max_request_bytes).await?;
+        let bytes = gateway.bodies.read(request.into_body()).await?;
         let text = str::from_utf8(&bytes).map_err(body::malformed)?.trim_start_matches('\u{feff}');
         let json = crate::json::parse_strictly(text, limits.max_json_depth).map_err(body::malformed)?;
         if !json.is_object() {

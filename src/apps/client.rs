@@ -19,7 +19,7 @@ use crate::{
 };
 
 const CLIENT_ID: &str = "tg_client_";
-const MAX_REGISTRATION_BYTES: usize = 16 << 10;
+static REGISTRATIONS: body::Bodies = body::Bodies::up_to(16 << 10);
 /// The id holds them, and must fit in a URL and a cookie.
 const MAX_REDIRECT_BYTES: usize = 1000;
 const MAX_NAME_CHARACTERS: usize = 60;
@@ -48,7 +48,7 @@ pub async fn register(
     State(gateway): State<Arc<Gateway>>,
     body: Body,
 ) -> Result<(StatusCode, Json<Value>), OauthError> {
-    let asked: Client = serde_json::from_slice(&body::read(body, MAX_REGISTRATION_BYTES).await?)
+    let asked: Client = serde_json::from_slice(&REGISTRATIONS.read(body).await?)
         .map_err(|error| Problem::bad_request("invalid_client_metadata", error))?;
     let uris = &asked.redirect_uris;
     if !(1..=MAX_REDIRECT_BYTES).contains(&uris.iter().map(String::len).sum())

@@ -22,7 +22,7 @@ use axum::{
 pub use door::sign_in_first;
 pub use page::{Notice, Page, render};
 pub use passwords::Passwords;
-pub use session::{MAX_FORM_BYTES, Posted, Session, same_secret};
+pub use session::{FORMS, Posted, Session, same_secret};
 pub use sign_in::first_link;
 pub use sso::{Sso, SsoSettings};
 

@@ -18,7 +18,7 @@ use crate::{
     http::{Problem, body},
 };
 
-pub const MAX_FORM_BYTES: usize = 1 << 20;
+pub static FORMS: body::Bodies = body::Bodies::up_to(1 << 20);
 
 /// A signed-in member, and the rules as they were when the request arrived.
 pub struct Session {
@@ -85,7 +85,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Posted<T> {
             csrf: String,
         }
         let (mut parts, form) = request.into_parts();
-        let form = body::read(form, MAX_FORM_BYTES).await?;
+        let form = FORMS.read(form).await?;
         let session = Session::from_request_parts(&mut parts, gateway).await?;
         let again = || Request::from_parts(parts.clone(), form.clone().into());
         if !Form::<Proof>::from_request(again(), &())

@@ -23,7 +23,7 @@ use crate::{
     commands::{Command, Precondition},
     contexts::Contexts,
     discovery::Index,
-    http::Throttle,
+    http::{Throttle, body::Bodies},
     log::Log,
     mcp::{Subscribers, transport::Signal},
     models::Models,
@@ -47,6 +47,8 @@ pub struct Gateway {
     pub mentions: crate::audit::mentions::Mentions,
     /// One permit for each MCP or model request in flight.
     pub capacity: Arc<Semaphore>,
+    /// Of MCP, model and API requests.
+    pub bodies: Bodies,
     pub feeds: crate::feed::Seats,
     pub telemetry: crate::telemetry::Telemetry,
     pub subscribers: Subscribers,
@@ -84,6 +86,7 @@ impl Gateway {
             mentions: Default::default(),
             telemetry: crate::telemetry::Telemetry::from_environment(&work)?,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
+            bodies: Bodies::up_to(settings.limits.max_request_bytes),
             subscribers: Subscribers::open(&log, &work),
             signals: Line::new(&log, "signals"),
             passwords: Passwords::open(&log, &work),

@@ -4,11 +4,16 @@ use axum::{
     body::{Body, HttpBody},
     http::{HeaderMap, StatusCode, header},
 };
+use bytes::Bytes;
 use toolgate_events::{Actor, TokenId, activity::Denial, control::TokenKind, now};
 use toolgate_projections::{Caller, ControlView};
 
-use super::{Problem, body::SMALL, sealed::unseal};
-use crate::{apps::ACCESS_TOKEN, log::Log};
+use super::{
+    Problem,
+    body::{Bodies, SMALL},
+    sealed::unseal,
+};
+use crate::{apps::ACCESS_TOKEN, gateway::Gateway, log::Log};
 
 /// Whose token the request carries. It may have been revoked since: [`admit`] says.
 pub fn identify(log: &Log, view: &ControlView, headers: &HeaderMap) -> Result<Actor, Problem> {
@@ -27,11 +32,18 @@ pub fn identify(log: &Log, view: &ControlView, headers: &HeaderMap) -> Result<Ac
     })
 }
 
-/// Turns a token away before a large body is read, so that one which was revoked cannot hold the room for those.
-/// A small body is read first, since the refusal is recorded with what it asked for.
-pub fn admit_early(view: &ControlView, actor: Actor, kind: TokenKind, body: &Body) -> Result<(), Problem> {
+/// Reads no more than a small body for a token that will be turned away, so that one which was revoked cannot hold
+/// the room for large ones. That much is read so that the refusal is recorded with what it asked for.
+pub async fn read_body(
+    gateway: &Gateway,
+    actor: Actor,
+    kind: TokenKind,
+    body: Body,
+) -> Result<Bytes, Problem> {
+    static REFUSED: Bodies = Bodies::up_to(SMALL);
     let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL as u64);
-    if is_small { Ok(()) } else { admit(view, actor, kind).map(drop) }
+    let is_welcome = is_small || admit(&gateway.view(), actor, kind).is_ok();
+    if is_welcome { &gateway.bodies } else { &REFUSED }.read(body).await
 }
 
 /// The caller, if their token opens a door of this `kind` now.

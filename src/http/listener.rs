@@ -10,14 +10,13 @@ use axum::{
     response::{IntoResponse, IntoResponseParts, Response, ResponseParts},
 };
 use futures_util::TryFutureExt;
-use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tower::{Service, ServiceExt};
 
-use super::{Problem, connections::Connections, turn::Turn};
+use super::{Problem, body::discard, connections::Connections, turn::Turn};
 
 pub const MAX_CONNECTIONS: usize = 50_000;
 const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -28,6 +27,8 @@ const SPARE_FILES: usize = 128;
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    /// How many connections the limit on open files allows.
+    room: usize,
     max_connections: usize,
 }
 
@@ -48,20 +49,20 @@ impl IntoResponseParts for Expendable {
 
 impl Listener {
     pub fn bind(address: SocketAddr) -> anyhow::Result<Self> {
+        let (room, max_connections) = (room_for_connections(), MAX_CONNECTIONS);
         let bind = || -> std::io::Result<Self> {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
             // Accepted connections inherit this.
             socket.set_nodelay(true)?;
             socket.bind(address)?;
-            let max_connections = room_for_connections().min(MAX_CONNECTIONS);
-            Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)?, max_connections })
+            Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)?, room, max_connections })
         };
         bind().with_context(|| format!("cannot listen on {address}; choose another address with --listen"))
     }
 
-    pub fn with_max_connections(self, wanted: usize) -> Self {
-        Self { max_connections: room_for_connections().min(wanted), ..self }
+    pub fn with_max_connections(self, max_connections: usize) -> Self {
+        Self { max_connections, ..self }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -77,7 +78,7 @@ impl Listener {
         + 'static,
         stop: impl Future<Output = T>,
     ) -> (T, Connections) {
-        let mut connections = Connections::new(self.max_connections);
+        let mut connections = Connections::new(self.max_connections.min(self.room));
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_header_size(MAX_HEADER_BYTES);
         let mut stop = pin!(stop);
@@ -108,9 +109,7 @@ impl Listener {
 }
 
 async fn turn_away(request: Request<Incoming>) -> Result<Response, Infallible> {
-    // Closing on a client that is still sending would reset the connection before it reads the refusal.
-    let mut body = request.into_body();
-    while let Some(Ok(_)) = body.frame().await {}
+    discard(request.into_body()).await;
     let full = Problem::unavailable(
         "overloaded",
         "every connection that the gateway may have is busy; nothing was sent",

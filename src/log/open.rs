@@ -83,9 +83,9 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     let (activity, task) = Writer::new(store.nats.clone(), store.disk.clone(), Stream::Activity).await?;
     workers.run(task);
     let restored = patiently(&store.nats, || async { Ok(mark::read(&store.nats).await?) }).await?;
-    let writers = PerStream { sessions: sessions.clone(), activity: activity.clone() };
+    let written = PerStream { sessions: sessions.trail(), activity: activity.trail() };
     let seals =
-        Seals::new(Sources { store: store.clone(), keys: keys.clone(), control: control.clone(), writers });
+        Seals::new(Sources { store: store.clone(), keys: keys.clone(), control: control.clone(), written });
     workers.run(seals.clone().keep_sealing(fleet.clone()));
     Ok(Parts {
         store,

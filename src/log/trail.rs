@@ -1,6 +1,6 @@
 //! The events that this process has just stored, kept for one reader, so that NATS need not send them back.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, mem, time::Duration};
 
 use async_nats::Subject;
 use bytes::Bytes;
@@ -51,6 +51,10 @@ impl Trail {
         };
         let messages = events.drain(..count).map(stored).collect();
         Some(Page { messages, position: position + count as u64, caught_up: events.is_empty() })
+    }
+
+    pub fn take(&self) -> VecDeque<(u64, Bytes)> {
+        mem::take(&mut self.events.lock())
     }
 
     /// Forgets what has been read.

@@ -22,7 +22,6 @@ use super::{
     LogError,
     disk::Disk,
     nats::{Nats, Outgoing, PATIENCE, RETRY, Receipts},
-    seals::Tap,
     trail::Trail,
 };
 
@@ -34,7 +33,6 @@ const LINGER: Duration = Duration::from_millis(2);
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Writer {
-    pub tap: Tap,
     followers: Mutex<Vec<Weak<Trail>>>,
     nats: Nats,
     queue: Mutex<VecDeque<Entry>>,
@@ -65,7 +63,6 @@ impl Writer {
     ) -> anyhow::Result<(Arc<Self>, impl Future<Output = ()>)> {
         let receipts = Receipts::open(&nats).await?;
         let writer = Arc::new(Self {
-            tap: Tap::default(),
             followers: Mutex::default(),
             nats,
             queue: Mutex::default(),
@@ -261,7 +258,6 @@ impl Task {
             }
         }
         self.writer.backlog.fetch_sub(count - again.len(), Relaxed);
-        self.writer.tap.note(&written);
         self.writer
             .followers
             .lock()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, HeaderName};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::{Value, json, value::RawValue};
 use toolgate_events::{
     Actor, ContextId, CorrelationId, RequestId,
@@ -18,7 +18,7 @@ use super::{
     helpers,
     protocol::{ToolCall, refusal_result},
     relay::Continuation,
-    transport::{Answer, Changes, Client, Era, Fields, Filter, Request, RpcError, Service, Signal},
+    transport::{Answer, Changes, Client, Era, Fields, Filter, Incoming, Request, RpcError, Service, Signal},
 };
 use crate::{
     calls::{Call, Found},
@@ -174,22 +174,29 @@ impl Conversation {
         self.call(action, Found::InListing, RawValue::NULL).deny(request_id, view, reason);
     }
 
-    /// Records a call whose token was once good for it. Such a request is answered 401, but belongs in Activity.
-    pub fn record_turned_away(&self, view: &ControlView, request: &Request) {
+    /// Records the calls of a token that was once good for them. They are answered 401, but belong in Activity.
+    pub fn record_turned_away(&self, view: &ControlView, incoming: &Result<Incoming, Problem>) {
         let token = self.actor.token;
-        if view.tokens.get(&token).is_some_and(|token| token.issued.kind == TokenKind::Mcp)
-            && let Err(reason) = Caller::holding(view, token, TokenKind::Mcp, now())
-        {
+        let was_good = view.tokens.get(&token).is_some_and(|token| token.issued.kind == TokenKind::Mcp);
+        let (true, Err(reason)) = (was_good, Caller::holding(view, token, TokenKind::Mcp, now())) else {
+            return;
+        };
+        let requests = match incoming {
+            Ok(incoming) => &incoming.requests,
+            // Only a call's arguments make a request too large to be read.
+            Err(problem) if problem.status == StatusCode::PAYLOAD_TOO_LARGE => {
+                return self.deny(RequestId::generate(), "", view, reason);
+            }
+            Err(_) => return,
+        };
+        for request in requests {
             match request.fields().and_then(|fields| self.operation(request, fields)) {
                 Ok(Operation::Execute(call, _, id)) => {
                     self.deny(id, &helpers::action_of(&call), view, reason)
                 }
                 Ok(Operation::Call(call, _, id)) => self.deny(id, &call.name, view, reason),
-                Ok(Operation::Read(reading)) => {
-                    reading
-                        .recorded_as
-                        .into_iter()
-                        .for_each(|id| self.reader(&reading).deny(id, view, reason));
+                Ok(Operation::Read(reading)) if let Some(id) = reading.recorded_as => {
+                    self.reader(&reading).deny(id, view, reason);
                 }
                 _ => {}
             }

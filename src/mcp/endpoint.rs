@@ -1,14 +1,14 @@
 //! The gateway's three MCP endpoints: admits a request, and hands its conversation to the transport.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use axum::{
     extract::Request,
-    http::{Method, header::ALLOW},
+    http::{Method, header::ALLOW, request::Parts},
     response::{IntoResponse, Response},
 };
 use percent_encoding::percent_decode_str;
-use toolgate_events::control::TokenKind;
+use toolgate_events::{Actor, control::TokenKind};
 
 use super::{
     conversation::{Conversation, Offer},
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     apps::challenge,
     gateway::Gateway,
-    http::{Problem, auth, body, correlation_id},
+    http::{Problem, auth, correlation_id},
 };
 
 pub struct Endpoints {
@@ -52,50 +52,58 @@ impl Endpoints {
     }
 
     pub async fn serve(&self, offer: Offer, request: Request) -> Result<Response, Rejection> {
-        let (gateway, transport) = (self.gateway.clone(), &self.transport);
-        let (parts, body) = request.into_parts();
+        let (mut parts, body) = request.into_parts();
         if !matches!(parts.method, Method::POST | Method::GET | Method::DELETE) {
             return Ok(([(ALLOW, "POST, GET, DELETE")], Problem::method_not_allowed()).into_response());
         }
-        let headers = &parts.headers;
-        let view = gateway.view();
-        let actor = auth::identify(&gateway.log, &view, headers)
-            .and_then(|actor| auth::admit_early(&view, actor, TokenKind::Mcp, &body).map(|()| actor))
-            .map_err(|problem| Rejection::challenging(problem, challenge(&gateway, &parts)))?;
-        drop(view);
+        let (gateway, transport) = (&self.gateway, &self.transport);
+        let actor = auth::identify(&gateway.log, &gateway.view(), &parts.headers)
+            .map_err(|problem| Rejection::challenging(problem, challenge(gateway, &parts)))?;
         let incoming = match parts.method {
             Method::POST => {
-                let body = body::read(body, gateway.settings.limits.max_request_bytes).await;
+                let body = auth::read_body(gateway, actor, TokenKind::Mcp, body).await;
                 Some(body.and_then(|body| Incoming::parse(&body)))
             }
             _ => None,
         };
-        let (session, bad_session) = match correlation_id(headers) {
-            Ok(session) => (session, None),
-            Err(problem) => (None, Some(problem)),
-        };
+        let conversation = self.admit(actor, offer, &parts, incoming.as_ref())?;
+        let (headers, is_delete) = (mem::take(&mut parts.headers), parts.method == Method::DELETE);
+        // The path shares the connection's read buffer, which a long call should not hold.
+        drop(parts);
+        match incoming {
+            Some(incoming) => transport.post(conversation, headers, incoming?).await,
+            None if is_delete => {
+                Ok(Box::pin(transport.delete(conversation, &headers)).await?.into_response())
+            }
+            None => Box::pin(transport.get(conversation, &headers)).await,
+        }
+    }
 
+    /// It follows the reading of the body, so that a slow sender cannot carry old rules past a revocation.
+    fn admit(
+        &self,
+        actor: Actor,
+        offer: Offer,
+        parts: &Parts,
+        incoming: Option<&Result<Incoming, Problem>>,
+    ) -> Result<Conversation, Rejection> {
+        let gateway = &self.gateway;
         // A call is refused on its own path, which says that it was not sent.
         if let Err(error) = gateway.log.fleet().check()
-            && !matches!(&incoming, Some(Ok(sent)) if sent.requests.iter().all(|it| it.method == "tools/call"))
+            && !matches!(incoming, Some(Ok(sent)) if sent.requests.iter().all(|it| it.method == "tools/call"))
         {
             return Err(Problem::from(error).into());
         }
-        // After the body is read, so that a slow sender cannot carry old rules past a revocation.
+        let (session, bad_session) = match correlation_id(&parts.headers) {
+            Ok(session) => (session, None),
+            Err(problem) => (None, Some(problem)),
+        };
         let view = gateway.view();
-        let conversation = Conversation { gateway, actor, offer, context: None, session };
+        let conversation = Conversation { gateway: gateway.clone(), actor, offer, context: None, session };
         auth::admit(&view, actor, TokenKind::Mcp).map_err(|problem| {
-            let requests = incoming.iter().flatten().flat_map(|incoming| &incoming.requests);
-            requests.for_each(|request| conversation.record_turned_away(&view, request));
-            Rejection::challenging(problem, challenge(&conversation.gateway, &parts))
+            incoming.inspect(|incoming| conversation.record_turned_away(&view, incoming));
+            Rejection::challenging(problem, challenge(gateway, parts))
         })?;
-        bad_session.map_or(Ok(()), Err)?;
-        match incoming {
-            Some(incoming) => transport.post(conversation, headers, incoming?).await,
-            None if parts.method == Method::DELETE => {
-                Ok(Box::pin(transport.delete(conversation, headers)).await?.into_response())
-            }
-            None => Box::pin(transport.get(conversation, headers)).await,
-        }
+        bad_session.map_or(Ok(conversation), |problem| Err(problem.into()))
     }
 }

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     gateway::Gateway,
-    http::{Problem, auth, body, correlation_id},
+    http::{Problem, auth, correlation_id},
 };
 
 type Shared = State<Arc<Gateway>>;
@@ -55,16 +55,14 @@ async fn answer(
 ) -> Result<Response, ModelError> {
     let (parts, body) = request.into_parts();
     let actor = auth::identify(&gateway.log, &gateway.view(), &parts.headers)?;
-    auth::admit_early(&gateway.view(), actor, TokenKind::Model, &body)?;
-    let request = ChatRequest::parse(body::read(body, gateway.settings.limits.max_request_bytes).await?)?;
-    let view = gateway.view();
-    let completion =
-        Completion { gateway, actor, request_id, session: correlation_id(&parts.headers)?, request };
+    let request = auth::read_body(&gateway, actor, TokenKind::Model, body).await.and_then(ChatRequest::parse);
+    let (view, session) = (gateway.view(), correlation_id(&parts.headers)?);
+    let completion = |request| Completion { gateway, actor, request_id, session, request };
     if let Err(reason) = Caller::holding(&view, actor.token, TokenKind::Model, now()) {
-        completion.deny(&view, reason);
+        completion(request.unwrap_or_default()).deny(&view, reason);
         return Err(auth::turn_away(reason, TokenKind::Model).into());
     }
-    Ok(match completion.run().await? {
+    Ok(match completion(request?).run().await? {
         Answer::Whole(status, headers, body) => {
             (status, headers, [(header::CONTENT_TYPE, "application/json")], body).into_response()
         }

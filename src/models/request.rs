@@ -14,6 +14,7 @@ const ASSUMED_OUTPUT_TOKENS: u64 = 4096;
 const READ_FIELDS: [&str; 7] =
     ["model", "stream", "stream_options", "include_usage", "max_tokens", "max_completion_tokens", "n"];
 
+#[derive(Default)]
 pub struct ChatRequest {
     pub model: String,
     /// What is sent on.

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::{Progress, error::Fault};
+use super::{Progress, error::Fault, message};
 use crate::json;
 
 /// The default is a plain request: no progress, no cancelling, no questions.
@@ -105,9 +105,8 @@ impl UpstreamResult {
             request_state: Option<&'a RawValue>,
         }
         let outline = json::hollowed(&result, &["content", "structuredContent", "contents", "messages"]);
-        // Left to itself, serde would also fill a struct from an array.
-        let verdict = serde_json::from_str(&outline).ok().filter(|_| outline.starts_with('{'));
-        let verdict: Verdict = verdict.ok_or(Fault::BadReply("the reply is not an MCP result"))?;
+        let verdict: Verdict =
+            message::fields_in(&outline).ok_or(Fault::BadReply("the reply is not an MCP result"))?;
         let input_required = match verdict.result_type.map(RawValue::get) {
             None | Some(r#""complete""#) => None,
             Some(r#""input_required""#) => Some(InputRequired {

@@ -64,7 +64,11 @@ pub fn error_code(error: &RawValue) -> Option<i64> {
     fields::<Error>(error).map(|error| error.code)
 }
 
-/// Reads fields of an object. Left to itself, serde would also fill a struct from an array.
 pub fn fields<'a, T: Deserialize<'a>>(object: &'a RawValue) -> Option<T> {
-    object.get().starts_with('{').then(|| serde_json::from_str(object.get()).ok())?
+    fields_in(object.get())
+}
+
+/// Reads fields of an object. Left to itself, serde would also fill a struct from an array.
+pub fn fields_in<'a, T: Deserialize<'a>>(object: &'a str) -> Option<T> {
+    object.starts_with('{').then(|| serde_json::from_str(object).ok())?
 }

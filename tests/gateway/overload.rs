@@ -9,6 +9,7 @@ use tokio::{
 use crate::support::{
     agent::execution,
     api::{HTTP, Reply},
+    checks::column,
     gateway::TestGateway,
     scene::Scene,
     wait::{until, within_deadline},
@@ -104,13 +105,20 @@ async fn a_client_that_never_reads_loses_its_place() {
 }
 
 #[tokio::test]
-async fn a_revoked_token_is_refused_before_its_large_body() {
+async fn a_revoked_token_is_refused_before_its_large_body_and_activity_shows_it() {
     let scene = Scene::start().await;
     let token = scene.admin.issue(json!({"kind": "mcp"})).await;
     scene.admin.delete(&format!("/tokens/{}", token.id)).await;
-    let mut stream =
-        begin(&scene, &head(&scene, "/mcp", 1 << 20).replace(&scene.agent.token, &token.secret)).await;
-    let mut status = [0; 12];
-    within_deadline("the refusal", stream.read_exact(&mut status)).await.unwrap();
-    assert_eq!(&status, b"HTTP/1.1 401");
+    let large = head(&scene, "/mcp", 1 << 20).replace(&scene.agent.token, &token.secret);
+    let call = execution("fixture.echo", json!({}));
+    let chunked = large.replace("content-length: 1048576", "transfer-encoding: chunked")
+        + &format!("{:x}\r\n{call}\r\n0\r\n\r\n", call.len());
+    for request in [large, chunked] {
+        let (mut stream, mut status) = (begin(&scene, &request).await, [0; 12]);
+        within_deadline("the refusal", stream.read_exact(&mut status)).await.unwrap();
+        assert_eq!(&status, b"HTTP/1.1 401");
+    }
+    let rows = scene.admin.activity("status=denied").await;
+    assert_eq!(column(&rows, "reason"), ["token_revoked"; 2]);
+    assert_eq!(json!([rows[0]["server"], rows[1]["server"]]), json!(["fixture", null]));
 }

@@ -18,11 +18,10 @@ use super::{
     handler::Offer,
     invocation::{Failure, INVOCATION_ID, MAX_JSON_DEPTH},
     ring::{Kind, Status},
-    routes::MAX_REQUEST_BYTES,
 };
 use crate::{
     agent::{ToolResult, result::MAY_HAVE_RUN, tool::is_object},
-    http::{Problem, body, correlation_id},
+    http::{Problem, correlation_id},
     json,
     mcp::{
         protocol::{ToolCall, as_object},
@@ -56,8 +55,8 @@ pub async fn serve(
     let tools = Tools { hosted: hosted.clone(), offer, session: correlation_id(&headers)? };
     match method {
         Method::POST => {
-            let incoming = Incoming::parse(&body::read(body, MAX_REQUEST_BYTES).await?)?;
-            hosted.transport.post(tools, &headers, incoming).await
+            let incoming = Incoming::parse(&hosted.bodies.read(body).await?)?;
+            hosted.transport.post(tools, headers, incoming).await
         }
         Method::DELETE => Ok(hosted.transport.delete(tools, &headers).await?.into_response()),
         _ => hosted.transport.get(tools, &headers).await,
@@ -115,6 +114,13 @@ impl Service for Tools {
     fn receipt(operation: &Operation) -> Option<(HeaderName, Uuid)> {
         let Operation::Call(id, _) = operation else { return None };
         Some((HeaderName::from_static(INVOCATION_ID), *id))
+    }
+
+    fn turn_away(&self, operation: &Operation) -> bool {
+        if let Operation::Call(id, _) = operation {
+            self.hosted.ring.enter(*id, Kind::ToolCall, Status::Error, Some(0));
+        }
+        true
     }
 
     async fn perform(&self, operation: Operation, client: &Client) -> Answer {

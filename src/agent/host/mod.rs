@@ -18,10 +18,11 @@ use super::{Error, settings};
 use crate::{
     formats::Variables,
     gateway::{Signals, Work},
-    http::Listener,
+    http::{Listener, body::Bodies},
     mcp::transport::Transport,
 };
 
+const MAX_REQUEST_BYTES: usize = 16 << 20;
 const MAX_IN_FLIGHT: usize = 1_000;
 /// Time beyond the invocations' own limit for their answers to leave.
 const SHUTDOWN_MARGIN: Duration = Duration::from_secs(10);
@@ -41,6 +42,7 @@ struct Hosted {
     timeout: Duration,
     work: Work,
     capacity: Arc<Semaphore>,
+    bodies: Bodies,
     transport: Arc<Transport>,
 }
 
@@ -90,7 +92,9 @@ impl Host {
         let Self { listener, token, ring, timeout } = self;
         let (work, capacity) = (Work::default(), Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
         let transport = Transport::new(work.clone(), capacity.clone());
-        let hosted = Hosted { handler, token, ring, timeout, work: work.clone(), capacity, transport };
+        let bodies = Bodies::up_to(MAX_REQUEST_BYTES);
+        let hosted =
+            Hosted { handler, token, ring, timeout, work: work.clone(), capacity, bodies, transport };
         let ((), connections) = listener.serve_until(routes::router(hosted.into()), stop).await;
         work.begin_closing();
         let drained = async {

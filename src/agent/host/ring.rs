@@ -55,20 +55,16 @@ impl Ring {
         Self { size, items: Mutex::default() }
     }
 
+    pub fn enter(&self, id: Uuid, kind: Kind, status: Status, latency_ms: Option<u64>) {
+        let mut items = self.items.lock();
+        items.truncate(self.size - 1);
+        items.push_front(Invocation { id, timestamp: now(), kind, status, latency_ms });
+    }
+
     /// Enters an invocation as running, and again with the status that `work` gives.
     pub async fn around<T>(&self, id: Uuid, kind: Kind, work: impl Future<Output = (Status, T)>) -> T {
         let began = Instant::now();
-        {
-            let mut items = self.items.lock();
-            items.truncate(self.size - 1);
-            items.push_front(Invocation {
-                id,
-                timestamp: now(),
-                kind,
-                status: Status::Running,
-                latency_ms: None,
-            });
-        }
+        self.enter(id, kind, Status::Running, None);
         let (status, output) = work.await;
         if let Some(item) = self.items.lock().iter_mut().find(|item| item.id == id) {
             (item.status, item.latency_ms) = (status, began.elapsed().as_millis().try_into().ok());

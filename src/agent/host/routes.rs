@@ -28,8 +28,6 @@ use crate::{
     json,
 };
 
-pub const MAX_REQUEST_BYTES: usize = 16 << 20;
-
 pub fn router(hosted: Arc<Hosted>) -> Router {
     Router::new()
         .route("/invoke", post(invoke))
@@ -79,7 +77,7 @@ async fn answer(
             format_args!("{MAX_IN_FLIGHT} invocations are open; this one did not run"),
         )
     })?;
-    let body = body::read(body, MAX_REQUEST_BYTES).await?;
+    let body = hosted.bodies.read(body).await?;
     let request: Box<RawValue> = serde_json::from_slice(&body).map_err(body::malformed)?;
     if !is_object(&request) || json::depth(&request) > MAX_JSON_DEPTH {
         let detail = format!("the body must be a JSON object, nested at most {MAX_JSON_DEPTH} deep");

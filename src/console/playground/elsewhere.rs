@@ -18,9 +18,9 @@ use tower::ServiceExt;
 use uuid::Uuid;
 
 use crate::{
-    browser::{MAX_FORM_BYTES, Page, Session},
+    browser::{FORMS, Page, Session},
     gateway::Gateway,
-    http::{Problem, body},
+    http::Problem,
     peers::Line,
 };
 
@@ -72,7 +72,7 @@ async fn pass_on(
     }
     let (parts, form) = request.into_parts();
     let head = (parts.method.to_string(), parts.uri.to_string());
-    let request = Passed::new(head, &parts.headers, body::read(form, MAX_FORM_BYTES).await?);
+    let request = Passed::new(head, &parts.headers, FORMS.read(form).await?);
     let response = line.ask(home, &request, PATIENCE).await.flatten().and_then(|response| {
         let (headers, body) = response.content()?;
         Some((StatusCode::from_u16(response.head).ok()?, headers, body).into_response())

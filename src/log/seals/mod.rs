@@ -3,19 +3,17 @@
 mod draft;
 mod seal;
 mod sealer;
-mod tap;
 
 use std::{sync::Arc, time::Duration};
 
 pub use seal::*;
-pub(super) use tap::Tap;
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
 };
 
 use self::sealer::Sealer;
-use super::{Control, Fleet, LogError, chain::Head, keys::Keys, store::Store, writer::Writer};
+use super::{Control, Fleet, LogError, chain::Head, keys::Keys, store::Store, trail::Trail};
 
 /// Seals are kept for ever, so a quiet gateway makes few. A full range is sealed at once.
 const SEAL_INTERVAL: Duration = Duration::from_secs(30);
@@ -34,7 +32,7 @@ pub(super) struct Sources {
     pub store: Store,
     pub keys: Arc<Keys>,
     pub control: Control,
-    pub writers: PerStream<Arc<Writer>>,
+    pub written: PerStream<Arc<Trail>>,
 }
 
 /// How far the seals go.
@@ -88,7 +86,7 @@ impl Seals {
     async fn stand_down(&self) {
         *self.sealer.lock().await = None;
         for stream in Sealed::ALL {
-            self.sources.writers[stream].tap.take();
+            self.sources.written[stream].take();
         }
     }
 

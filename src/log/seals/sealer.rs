@@ -51,8 +51,8 @@ impl Sealer {
 
     /// Drafts what this process has written, and whatever lies between.
     pub async fn draft_written(&mut self, sources: &Sources, stream: Sealed) -> Result<(), LogError> {
-        let written = sources.writers[stream].tap.take();
-        let last = written.last().map_or(0, |(sequence, _)| *sequence);
+        let written = sources.written[stream].take();
+        let last = written.back().map_or(0, |(sequence, _)| *sequence);
         for (sequence, event) in written {
             match sequence.saturating_sub(self.drafts[stream].position) {
                 0 => {}

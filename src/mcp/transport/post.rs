@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, HeaderName, StatusCode},
     response::{IntoResponse, Response},
 };
 use futures_util::{FutureExt, future::join_all};
@@ -21,25 +21,25 @@ impl Transport {
     pub async fn post(
         self: &Arc<Self>,
         mut service: impl Service,
-        headers: &HeaderMap,
+        headers: HeaderMap,
         mut incoming: Incoming,
     ) -> Result<Response, Rejection> {
-        let accept = Accept::of(headers)?;
+        let accept = Accept::of(&headers)?;
         let is_batch = incoming.is_batch;
         let Some(request) = incoming.requests.pop_if(|_| !is_batch) else {
-            return Box::pin(self.batch_or_signal(service, headers, incoming, accept)).await;
+            return Box::pin(self.batch_or_signal(service, &headers, incoming, accept)).await;
         };
         let fields = match request.fields() {
             Ok(fields) => fields,
             Err(error) => return Ok(accept.reply(jsonrpc::response(&request.id, &Err(error)))),
         };
-        let era = Era::of(headers, &request, &fields)
+        let era = Era::of(&headers, &request, &fields)
             .map_err(|error| Rejection::bad_request(&request.id, error))?;
         let session = match (era, request.method.as_str()) {
             (Era::Legacy, "initialize") => {
                 return Ok(Box::pin(session::initialize(&service, &request, accept)).await?);
             }
-            (Era::Legacy, _) => session::enter(&mut service, headers).await?,
+            (Era::Legacy, _) => session::enter(&mut service, &headers).await?,
             (Era::Modern, "server/discover") => {
                 return Ok(accept.answer(era, &request, Box::pin(discover(&service)).await?));
             }
@@ -48,30 +48,35 @@ impl Transport {
             }
             (Era::Modern, _) => None,
         };
-        Ok(self.answer_one(service, headers, request, fields, (era, session), accept).await?)
+        Ok(self.answer_one(service, headers, request, fields, (era, session), accept).await)
     }
 
     async fn answer_one<S: Service>(
         self: &Arc<Self>,
         service: S,
-        headers: &HeaderMap,
+        headers: HeaderMap,
         request: Request,
         mut fields: Fields,
         (era, session): (Era, Option<Session>),
         accept: Accept,
-    ) -> Result<Response, Problem> {
-        let slot = self.reserve(&self.calls, 1, "calls in flight")?;
+    ) -> Response {
         if era == Era::Legacy && request.method == "ping" {
-            return Ok(accept.answer(era, &request, pong()));
+            return accept.answer(era, &request, pong());
         }
         let meta = fields.meta.take().unwrap_or_default();
-        let operation = match service.read(&request, fields, era, headers) {
+        let operation = match service.read(&request, fields, era, &headers) {
             Ok(operation) => operation,
-            Err(error) => return Ok(accept.answer(era, &request, Err(error))),
+            Err(error) => return accept.answer(era, &request, Err(error)),
         };
-        let receipt = S::receipt(&operation).map(|(name, id)| [(name, id.to_string())]);
+        let slot = match self.reserve(&self.calls, 1, "calls in flight") {
+            Ok(slot) => slot,
+            Err(full) => return turn_away(&service, [&operation], full),
+        };
+        let receipt = receipts::<S>([&operation]);
         let (mut client, messages) = Client::new(self, era, session, &request.id, meta, accept.events);
-        client.trace_parent = client.trace_parent.or_else(|| TraceParent::in_header(headers));
+        client.trace_parent = client.trace_parent.or_else(|| TraceParent::in_header(&headers));
+        // They share the connection's read buffer, which a long call should not hold.
+        drop(headers);
         let wants_progress = client.progress_token.is_some();
         let hang_up = (era == Era::Modern).then(|| client.cancelled.clone().drop_guard());
         let work = self.work.to_the_end(async move {
@@ -83,19 +88,19 @@ impl Transport {
             answer
         });
         let Some(mut messages) = messages else {
-            return Ok((receipt, accept.answer(era, &request, answer.await)).into_response());
+            return (receipt, accept.answer(era, &request, answer.await)).into_response();
         };
         // Most calls of a client that could be asked never ask it, and are spared the stream.
         let mut first = None;
         if !wants_progress {
             tokio::select! {
                 biased;
-                answer = &mut answer => return Ok((receipt, accept.answer(era, &request, answer)).into_response()),
+                answer = &mut answer => return (receipt, accept.answer(era, &request, answer)).into_response(),
                 Some(message) = messages.recv() => first = Some(message),
             }
         }
         let last = answer.map(move |answer| respond(era, &request, answer));
-        Ok((receipt, framing::reply_after(first, messages, last)).into_response())
+        (receipt, framing::reply_after(first, messages, last)).into_response()
     }
 
     async fn batch_or_signal<S: Service>(
@@ -120,14 +125,15 @@ impl Transport {
         if requests.is_empty() {
             return Ok(StatusCode::ACCEPTED.into_response());
         }
-        let slots = self.reserve(&self.calls, requests.len(), "calls in flight")?;
         // A ping is the one request that is no operation.
         let read = |request: &Request| service.read(request, request.fields()?, Era::Legacy, headers);
         let operations: Vec<_> =
             requests.iter().map(|request| (request.method != "ping").then(|| read(request))).collect();
-        let receipts = operations.iter().flatten().flatten().filter_map(S::receipt);
-        let (mut names, ids): (Vec<_>, Vec<_>) = receipts.map(|(name, id)| (name, id.to_string())).unzip();
-        let receipts = names.pop().map(|name| [(name, ids.join(","))]);
+        let slots = match self.reserve(&self.calls, requests.len(), "calls in flight") {
+            Ok(slots) => slots,
+            Err(full) => return Ok(turn_away(&service, operations.iter().flatten().flatten(), full)),
+        };
+        let receipts = receipts::<S>(operations.iter().flatten().flatten());
         let transport = self.clone();
         let answers = self.work.to_the_end(async move {
             let (_slots, transport, service) = (slots, &transport, &service);
@@ -161,6 +167,24 @@ impl Accept {
             answer => self.reply(respond(era, request, answer)),
         }
     }
+}
+
+/// The header that lists these operations' ids, in order.
+fn receipts<'a, S: Service>(
+    operations: impl IntoIterator<Item = &'a S::Operation>,
+) -> Option<[(HeaderName, String); 1]> {
+    let mut receipts = operations.into_iter().filter_map(S::receipt);
+    let (name, first) = receipts.next()?;
+    Some([(name, receipts.fold(first.to_string(), |ids, (_, id)| format!("{ids},{id}")))])
+}
+
+fn turn_away<'a, S: Service>(
+    service: &S,
+    operations: impl IntoIterator<Item = &'a S::Operation>,
+    full: Problem,
+) -> Response {
+    let recorded = Vec::from_iter(operations.into_iter().filter(|operation| service.turn_away(operation)));
+    (receipts::<S>(recorded), Rejection::from(full)).into_response()
 }
 
 fn respond(era: Era, request: &Request, answer: Answer) -> String {

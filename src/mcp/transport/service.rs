@@ -36,6 +36,11 @@ pub trait Service: Send + Sync + Sized + 'static {
     /// The response header that names the operation in the service's records.
     fn receipt(operation: &Self::Operation) -> Option<(HeaderName, Uuid)>;
 
+    /// There is no room for the operation. Says whether the service keeps a record of it all the same.
+    fn turn_away(&self, _operation: &Self::Operation) -> bool {
+        false
+    }
+
     /// It runs to its end even if the client hangs up. [`Client::cancelled`] says when to give up.
     fn perform(&self, operation: Self::Operation, client: &Client) -> impl Future<Output = Answer> + Send;
 

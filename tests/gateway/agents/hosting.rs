@@ -7,7 +7,7 @@ use super::{
     *,
 };
 use crate::support::{
-    agent::Agent as Client,
+    agent::{Agent as Client, tool_call},
     api::{HTTP, Reply},
     checks::column,
     wait::until,
@@ -122,4 +122,21 @@ async fn a_client_with_a_session_can_cancel_its_call() {
     };
     tokio::join!(client.helper("act", json!({"do": "hang"})), cancel);
     assert_eq!(column(&hosted.invocations().await, "status"), ["cancelled"]);
+}
+
+#[tokio::test]
+async fn a_call_that_finds_no_room_has_an_id_and_enters_the_ring() {
+    let hosted = Hosted::rust(acting(), &[("AGENT_INVOCATION_LOG_SIZE", "2000")]).await;
+    let batch = format!("[{}]", vec![tool_call("act", json!({"do": "hang"})); 100].join(","));
+    for _ in 0..10 {
+        tokio::spawn(hosted.post("/mcp").body(batch.clone()).send());
+    }
+    until("the calls to begin", async || hosted.invocations().await.len() == 1000).await;
+    let refused = hosted.call("act", json!({})).await;
+    refused.assert_rpc_error(503, -32603, "nothing was sent");
+    let newest = &hosted.invocations().await[0];
+    assert_eq!(
+        (&newest["id"], &newest["status"]),
+        (&json!(refused.header("x-invocation-id")), &json!("error"))
+    );
 }
