@@ -4,6 +4,7 @@ mod addresses;
 mod chunks;
 mod connection;
 mod dialer;
+mod exchange;
 mod pool;
 
 use std::{sync::Arc, time::Duration};
@@ -13,6 +14,7 @@ use bytes::Bytes;
 pub use chunks::Chunks;
 use dashmap::DashMap;
 use dialer::Dialer;
+use exchange::Exchange;
 use hyper::{
     HeaderMap, Method, Request, Uri,
     header::{ACCEPT, ACCEPT_ENCODING, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
@@ -84,9 +86,14 @@ impl Destination {
         headers: HeaderMap,
         body: Bytes,
     ) -> impl Future<Output = Result<Response, Fault>> {
-        let mut request = Request::new(body.into());
+        let mut request = Request::new(());
         (*request.method_mut(), *request.uri_mut()) = (method, self.target.clone());
         *request.headers_mut() = headers;
-        self.pool.send(request)
+        let exchange = Exchange::of(request, body, self.pool.route.forwarder().is_some());
+        async {
+            let exchange =
+                exchange.ok_or(Fault::Unsendable("the credential holds characters that are not ASCII"))?;
+            exchange.run(self.pool.lease().await?).await.map(Chunks::of)
+        }
     }
 }

@@ -2,23 +2,17 @@
 
 use std::{
     collections::VecDeque,
-    future::poll_fn,
-    pin::pin,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::Request;
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
-    task::coop::unconstrained,
     time::{Instant, sleep},
 };
 
-use super::{Chunks, Response, connection::Connection, dialer::Route};
+use super::{connection::Connection, dialer::Route};
 use crate::upstream::error::Fault;
 
 /// Node and uvicorn close an idle connection after 5 s, and a call that crosses that close is lost in doubt.
@@ -36,9 +30,9 @@ struct Idle {
     is_swept: bool,
 }
 
-/// A connection in use. Dropping it returns it to its pool, if it can take another request.
+/// A connection in use. Dropping it closes the connection.
 pub struct Lease {
-    connection: Option<Box<Connection>>,
+    pub connection: Box<Connection>,
     pool: Arc<Pool>,
 }
 
@@ -47,30 +41,18 @@ impl Pool {
         Arc::new(Self { route, idle: Mutex::default() })
     }
 
-    pub async fn send(self: &Arc<Self>, mut request: Request<Full<Bytes>>) -> Result<Response, Fault> {
-        loop {
-            let (mut connection, is_new) = match self.take() {
-                Some(connection) => (connection, false),
-                None => (Box::pin(Connection::open(&self.route)).await?, true),
-            };
-            // If it yielded for the task's budget, nothing would wake it.
-            let mut reply = pin!(unconstrained(connection.requests.try_send_request(request)));
-            let mut failure = match poll_fn(|task| connection.drive(task, |own| reply.as_mut().poll(own)))
-                .await
-            {
-                Ok(reply) => {
-                    return Ok(Chunks::of(reply, Lease { connection: Some(connection), pool: self.clone() }));
-                }
-                Err(failure) => failure,
-            };
-            // hyper hands a request back only if it has written none of it.
-            request = match failure.take_message() {
-                Some(unwritten) if !is_new => unwritten,
-                Some(_) => return Err(Fault::Unreachable("the server closed the connection at once")),
-                None if failure.error().is_parse() => return Err(Fault::BadReply("the reply is not HTTP")),
-                None => return Err(Fault::ConnectionLost),
-            };
+    /// A failure here proves that nothing was sent.
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease, Fault> {
+        while let Some(mut connection) = self.take() {
+            if connection.is_idle() {
+                return Ok(Lease { connection, pool: self.clone() });
+            }
         }
+        let mut connection = Box::pin(Connection::open(&self.route)).await?;
+        if !connection.is_idle() {
+            return Err(Fault::Unreachable("the server closed the connection at once"));
+        }
+        Ok(Lease { connection, pool: self.clone() })
     }
 
     /// The newest, so that those which are not needed expire.
@@ -109,17 +91,10 @@ impl Pool {
 }
 
 impl Lease {
-    pub fn connection(&mut self) -> &mut Connection {
-        self.connection.as_mut().expect("it is taken only by `drop`")
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if let Some(mut connection) = self.connection.take()
-            && connection.is_idle()
-        {
-            self.pool.put(connection);
+    /// The reply has been read to its end.
+    pub fn end(mut self, must_close: bool) {
+        if !must_close && self.connection.is_idle() {
+            self.pool.put(self.connection);
         }
     }
 }
