@@ -5,7 +5,7 @@ mod read;
 mod record;
 mod refusal;
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use continuation::Binding;
 pub use continuation::InputRequired;
@@ -143,7 +143,7 @@ impl Errand for Call<'_> {
         let watch = gateway.telemetry.watch(subject, options.trace_parent);
         let options = CallOptions { trace_parent: watch.trace_parent(), request_state, ..options };
         let send = async { Ok(gateway.catalog.route(permit).await?.call(self.arguments, options).await) };
-        let reply = record::around(&binding, request_id, (started.into(), time), watch, send).await;
+        let reply = record::around(&binding, request_id, (started.into(), time), watch, pin!(send)).await;
         if reply.as_ref().is_err_and(Refusal::is_not_sent) {
             Box::pin(gateway.rules.not_sent(admission)).await;
         }

@@ -57,7 +57,7 @@ impl Errand for Read<'_> {
             ..options
         };
         let send = gateway.catalog.read(permit, self.method, self.params, options);
-        record::around(&binding, request_id, (started.into(), time), watch, send).await
+        record::around(&binding, request_id, (started.into(), time), watch, std::pin::pin!(send)).await
     }
 
     fn is_still_allowed(&self) -> bool {

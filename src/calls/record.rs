@@ -1,6 +1,6 @@
 //! No request without a record: `started` is stored, the request leaves once, and its outcome follows.
 
-use std::sync::Arc;
+use std::{pin::Pin, sync::Arc};
 
 use serde::Serialize;
 use tokio::time::Instant;
@@ -29,12 +29,13 @@ pub fn begin(gateway: &Gateway) -> Result<(Arc<ControlView>, Timestamp), Refusal
 }
 
 /// `started` bears the time of the decision, so that a replay judges the token's expiry as we did.
+/// `send` is borrowed, since the call's future would hold it twice if it were moved.
 pub async fn around(
     binding: &Binding<'_, impl Serialize>,
     request_id: RequestId,
     (started, time): (ActivityEvent, Timestamp),
     watch: Watch<'_>,
-    send: impl Future<Output = Sent>,
+    send: Pin<&mut impl Future<Output = Sent>>,
 ) -> Result<Reply, Refusal> {
     let (log, actor, began) = (binding.log, Some(binding.actor), Instant::now());
     let finish = |outcome, cause| {

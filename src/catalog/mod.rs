@@ -146,7 +146,7 @@ impl Catalog {
         if let Some(link) = self.links.get(&id) {
             return Ok(link.clone());
         }
-        let connection: Connection = self.log.vault().get(id).await?.ok_or(LinkError::Replaced)?;
+        let connection: Connection = Box::pin(self.log.vault().get(id)).await?.ok_or(LinkError::Replaced)?;
         // Checked again, since the gateway may have been restarted without permission for http:// or commands.
         let target = connection.target(self.permitted).map_err(LinkError::Unusable)?;
         let connect = || Link::new(self.connector.connect(target), None);
