@@ -24,7 +24,7 @@ pub use presets::{PRESETS, Preset};
 pub use refresh::ListingStatus;
 pub use schemas::Schemas;
 use serde_json::value::RawValue;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 use toolgate_events::{MemberId, SecretId};
 use toolgate_projections::{Permit, Reach, control::Server};
 
@@ -43,6 +43,8 @@ pub struct Catalog {
     /// By connection, so that a new URL or credential never meets an old session.
     links: DashMap<SecretId, Arc<Link>>,
     accounts: Arc<Accounts>,
+    /// At a start every server is listed at once, and a thread for each would cost memory and gain nothing.
+    vetting: Arc<Semaphore>,
     account_idle_timeout: Duration,
     /// By connection and member, so that no session is ever shared between accounts.
     personal: DashMap<(SecretId, MemberId), personal::Open>,
@@ -91,6 +93,7 @@ impl Catalog {
             permitted: settings.permitted(),
             refresh_interval: settings.refresh_interval,
             links: DashMap::new(),
+            vetting: Semaphore::new(std::thread::available_parallelism()?.get()).into(),
             accounts,
             account_idle_timeout: settings.account_idle_timeout,
             personal: DashMap::new(),

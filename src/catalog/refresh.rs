@@ -77,8 +77,10 @@ impl Catalog {
         actor: Option<Actor>,
     ) -> anyhow::Result<Vec<SetAside>> {
         let tools = self.heed(link, link.upstream.list_tools().await).await?;
+        let turn = self.vetting.clone().acquire_owned().await?;
         let (schemas, view) = (self.schemas.clone(), self.log.control().view());
-        let listing = tokio::task::spawn_blocking(move || Listing::vet(&tools, &schemas, &view)).await?;
+        let vet = move || (Listing::vet(&tools, &schemas, &view), turn).0;
+        let listing = tokio::task::spawn_blocking(vet).await?;
         listing.record(&self.log, server, link.holder.as_ref(), actor).await?;
         Ok(listing.set_aside)
     }

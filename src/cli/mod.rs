@@ -131,9 +131,8 @@ struct Single<A: Args> {
     target: Target,
 }
 
-pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    match tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli))) {
+pub async fn main() -> ExitCode {
+    match run(Cli::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read our output, `head` perhaps, has had enough.
         Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => ExitCode::SUCCESS,
