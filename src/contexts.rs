@@ -82,7 +82,9 @@ impl Contexts {
             None => Box::pin(self.enter_afresh(actor, id)).await?,
         };
         if let Some(expires_at) = renewal(context.expires_at, self.limits.context_lifetime) {
-            report_failed_renewal(Box::pin(self.record(actor, ContextRenewed { context: id, expires_at })).await);
+            report_failed_renewal(
+                Box::pin(self.record(actor, ContextRenewed { context: id, expires_at })).await,
+            );
         }
         Some(context)
     }

@@ -6,6 +6,8 @@ mod connection;
 mod dialer;
 mod exchange;
 mod pool;
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 
