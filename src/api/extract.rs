@@ -1,6 +1,6 @@
 //! What handlers take from a request. Each refusal is a problem that names its cause.
 
-use std::sync::Arc;
+use std::{error::Error, sync::Arc};
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Request},
@@ -134,7 +134,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         axum::extract::Query::try_from_uri(&parts.uri)
             .map(|query| Self(query.0))
-            .map_err(|error| invalid(error.body_text()))
+            .map_err(|error| invalid(error.source().map_or(error.body_text(), |cause| format!("the query: {cause}"))))
     }
 }
 

@@ -94,7 +94,7 @@ impl Destination {
         let exchange = Exchange::of(request, body, self.pool.route.forwarder().is_some());
         async {
             let exchange =
-                exchange.ok_or(Fault::Unsendable("the credential holds characters that are not ASCII"))?;
+                exchange.ok_or(Fault::Unsendable("the request cannot be written in HTTP"))?;
             exchange.run(self.pool.lease().await?).await.map(Chunks::of)
         }
     }
