@@ -1,6 +1,6 @@
 //! Where a code may be sent.
 
-use url::{Host, Url};
+use url::Url;
 
 /// Schemes that a browser handles itself, unlike an app's own.
 const BUILT_IN: [&str; 11] =
@@ -23,12 +23,7 @@ pub fn matches(registered: &str, asked: &str) -> bool {
 }
 
 pub fn is_loopback(url: &Url) -> bool {
-    url.scheme() == "http"
-        && url.host().is_some_and(|host| match host {
-            Host::Domain(name) => name == "localhost",
-            Host::Ipv4(address) => address.is_loopback(),
-            Host::Ipv6(address) => address.is_loopback(),
-        })
+    url.scheme() == "http" && crate::upstream::is_loopback(url)
 }
 
 #[cfg(test)]

@@ -7,13 +7,13 @@ use clap::Args;
 use reqwest::{Method, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, value::RawValue};
-use url::{Host, Url};
+use url::Url;
 
 use super::{output, what_if::WhatIf};
 use crate::{
     commands::bootstrap::ADMIN_TOKEN_VARIABLE,
     gateway::settings::{DataFolder, secret_variable, web_url},
-    upstream::http_client,
+    upstream::{http_client, is_loopback},
 };
 
 const DEFAULT_URL: &str = "http://127.0.0.1:7420";
@@ -159,13 +159,5 @@ impl Client {
         let rehearsed = |reply| self.what_if.as_ref()?.render(reply);
         let render = |reply| rehearsed(reply).unwrap_or_else(|| render(reply));
         Ok(if self.json { output::print_json(&answer.text) } else { output::print(&render(&answer.value)) }?)
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }

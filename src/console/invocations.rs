@@ -2,14 +2,12 @@
 
 use askama::Template;
 use axum::routing::get;
-use toolgate_events::control::Permission;
 
 use super::{Fields, Frame, Paged, Routes, show};
 use crate::{
     agent::Invocation,
     api::{Path, Viewer, invocations::list_invocations},
     browser::{Page, Session, render},
-    commands::CommandError,
 };
 
 pub fn routes() -> Routes {
@@ -28,9 +26,7 @@ struct History {
 
 async fn list(session: Session, query: Fields) -> Page {
     let (frame, viewer) = (Frame::of(&session, "/sessions").await?, Viewer::from(&session));
-    if !viewer.sees_all() {
-        return Err(CommandError::Forbidden(Permission::AuditRead).into());
-    }
+    viewer.require_auditor()?;
     let (mut items, mut trouble) = (Vec::new(), None);
     if let Some(server) = query.get("server") {
         match list_invocations(viewer, Path(server.into())).await {

@@ -3,11 +3,12 @@
 use askama::Template;
 use axum::{extract::Path, routing::get};
 use serde_json::json;
-use toolgate_events::{control::Permission, now};
-use toolgate_projections::activity::{ActivityItem, SessionItem, Visibility};
+use toolgate_events::control::Permission;
+use toolgate_projections::activity::{ActivityItem, SessionItem};
 
 use super::{Fields, Frame, Names, Routes, fields::request, show};
 use crate::{
+    api::Viewer,
     browser::{Page, Session, render},
     models::sessions,
 };
@@ -41,7 +42,7 @@ struct Waterfall {
 async fn list(session: Session, query: Fields) -> Page {
     let frame = Frame::of(&session, "/sessions").await?;
     let question = request(query.pick(&["member", "cursor"]))?;
-    let page = sessions::list(&session.gateway.timeline, &visibility(&session), &question).await?;
+    let page = sessions::list(&session.gateway.timeline, &Viewer::from(&session).visibility(), &question).await?;
     let members = page.items.iter().map(|run| run.member).collect();
     let names = Names::of(&session, members).await?;
     let older = page.next.map(|cursor| query.with("cursor", String::from(cursor)));
@@ -53,7 +54,7 @@ async fn read(session: Session, Path(id): Path<String>, query: Fields) -> Page {
     let mut question = query.pick(&["member", "cursor"]);
     question["limit"] = json!(STEPS_A_PAGE);
     let (id, question) = (request(json!(id))?, request(question)?);
-    let detail = sessions::show(&session.gateway.timeline, &visibility(&session), id, question).await?;
+    let detail = sessions::show(&session.gateway.timeline, &Viewer::from(&session).visibility(), id, question).await?;
     let run = detail.totals;
     let names = Names::of(&session, vec![run.member]).await?;
     let share = |milliseconds: u64| milliseconds * 1000 / run.elapsed_ms.max(1);
@@ -64,8 +65,4 @@ async fn read(session: Session, Path(id): Path<String>, query: Fields) -> Page {
     });
     let earlier = detail.next.map(|cursor| query.with("cursor", String::from(cursor)));
     render(Waterfall { frame, steps: steps.collect(), run, earlier, names })
-}
-
-fn visibility(session: &Session) -> Visibility {
-    Visibility::of(&session.view.members[&session.actor.member], &session.view, now())
 }

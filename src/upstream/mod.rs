@@ -29,7 +29,7 @@ pub use error::UpstreamError;
 pub use http::{Posted, Poster};
 pub use mailbox::{MAX_URI_BYTES, Mailbox, Topic};
 pub use mirror::{check_mirrors, parameters};
-pub use network::{http_client, is_link_local, names_loopback};
+pub use network::{http_client, is_link_local, is_loopback, names_loopback};
 pub use program::Program;
 pub use progress::Progress;
 pub use subscriptions::Subscription;

@@ -32,6 +32,12 @@ pub fn names_link_local(url: &Url) -> bool {
     literal(url).is_some_and(is_link_local)
 }
 
+/// Certainly this machine, so it may be trusted with a secret.
+pub fn is_loopback(url: &Url) -> bool {
+    url.domain() == Some("localhost") || literal(url).is_some_and(|ip| ip.is_loopback())
+}
+
+/// Also the spellings that usually lead to this machine.
 pub fn names_loopback(url: &Url) -> bool {
     let top_label = url.domain().and_then(|name| name.trim_end_matches('.').rsplit('.').next());
     top_label == Some("localhost") || literal(url).is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())

@@ -11,7 +11,7 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-pub use addresses::{is_link_local, names_link_local, names_loopback};
+pub use addresses::{is_link_local, is_loopback, names_link_local, names_loopback};
 use bytes::Bytes;
 pub use chunks::Chunks;
 use dashmap::DashMap;
