@@ -205,11 +205,12 @@ async fn resume(log: &Log, path: &Path, books: &Arc<Mutex<Books>>, work: &Work) 
     peers.answer(work, move |()| ready(own.lock().logged.clone()));
     let stored = std::fs::read(path).ok().and_then(|json| serde_json::from_slice::<Checkpoint>(&json).ok());
     // One from another log, or from before a restore, is made again.
-    let mut stored =
-        stored.filter(|stored| stored.log == log.identity() && stored.restored == log.restored());
+    let is_ours = |kept: &Checkpoint| kept.log == log.identity() && kept.restored == log.restored();
+    let mut stored = stored.filter(is_ours);
     if stored.is_none() && has_budgets(&log.control().view()) {
         // Other nodes know of spending whose events have expired.
-        stored = peers.ask_all(&()).await.into_iter().max_by_key(|checkpoint| checkpoint.position);
+        stored =
+            peers.ask_all(&()).await.into_iter().filter(is_ours).max_by_key(|checkpoint| checkpoint.position);
     }
     let position = stored.as_ref().map_or(0, |stored| stored.position);
     let head =

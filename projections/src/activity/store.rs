@@ -2,7 +2,7 @@
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
 };
 
@@ -41,6 +41,8 @@ pub struct ActivityStore {
     log: Arc<str>,
     /// As this node's last write left them.
     labels: Arc<Mutex<Option<Labels>>>,
+    /// Set once the tables have been this log's. Two copies of a log would otherwise take them from each other for ever.
+    has_held: Arc<OnceLock<()>>,
 }
 
 impl ActivityStore {
@@ -76,7 +78,7 @@ impl ActivityStore {
     fn new(database: Database, log: Digest, restored: Option<Timestamp>) -> Self {
         let log =
             restored.map_or_else(|| log.to_string(), |time| format!("{log} {}", time.timestamp_millis()));
-        Self { database, log: log.into(), labels: Arc::default() }
+        Self { database, log: log.into(), labels: Arc::default(), has_held: Arc::default() }
     }
 
     /// Whether other nodes may read and write the same database.
@@ -90,9 +92,11 @@ impl ActivityStore {
         let claim = sqlx::query("UPDATE activity_checkpoint SET log = $1 WHERE log = ''").bind(&*self.log);
         patiently(async { Ok(claim.execute(&self.database.writer).await?) }).await?;
         match self.checkpoint().await {
-            Err(StoreError::OtherLog) => self.adopt().await,
-            checked => checked.map(drop),
+            Err(StoreError::OtherLog) if self.has_held.get().is_none() => self.adopt().await?,
+            checked => checked.map(drop)?,
         }
+        self.has_held.get_or_init(|| ());
+        Ok(())
     }
 
     /// Empties the tables for this log. Of several nodes that try at once, one does.

@@ -38,6 +38,20 @@ async fn another_logs_rows_in_postgres_are_left_alone() {
 }
 
 #[tokio::test]
+async fn of_two_copies_of_a_log_the_one_that_started_last_keeps_postgres() {
+    let database = Fixture::postgres();
+    let copy = |restored| ActivityStore::postgres(&database.url(), Digest::of("log"), restored).unwrap();
+    let (original, restored) = (copy(None), copy(Some(at(9))));
+    original.prepare().await.unwrap();
+    restored.prepare().await.unwrap();
+    restored.apply(0, &[record(1, started(1))], 1).await.unwrap();
+    assert!(matches!(original.prepare().await, Err(StoreError::OtherLog)));
+    assert_eq!(calls(&restored, &everything(), json!({})).await, [1]);
+    copy(None).prepare().await.unwrap();
+    assert_eq!(original.checkpoint().await.unwrap(), 0);
+}
+
+#[tokio::test]
 async fn damage_that_a_query_finds_is_named() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("activity.db");
