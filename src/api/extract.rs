@@ -132,9 +132,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        axum::extract::Query::try_from_uri(&parts.uri)
-            .map(|query| Self(query.0))
-            .map_err(|error| invalid(error.source().map_or(error.body_text(), |cause| format!("the query: {cause}"))))
+        axum::extract::Query::try_from_uri(&parts.uri).map(|query| Self(query.0)).map_err(|error| {
+            invalid(error.source().map_or(error.body_text(), |cause| format!("the query: {cause}")))
+        })
     }
 }
 

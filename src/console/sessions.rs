@@ -42,7 +42,8 @@ struct Waterfall {
 async fn list(session: Session, query: Fields) -> Page {
     let frame = Frame::of(&session, "/sessions").await?;
     let question = request(query.pick(&["member", "cursor"]))?;
-    let page = sessions::list(&session.gateway.timeline, &Viewer::from(&session).visibility(), &question).await?;
+    let page =
+        sessions::list(&session.gateway.timeline, &Viewer::from(&session).visibility(), &question).await?;
     let members = page.items.iter().map(|run| run.member).collect();
     let names = Names::of(&session, members).await?;
     let older = page.next.map(|cursor| query.with("cursor", String::from(cursor)));
@@ -54,7 +55,8 @@ async fn read(session: Session, Path(id): Path<String>, query: Fields) -> Page {
     let mut question = query.pick(&["member", "cursor"]);
     question["limit"] = json!(STEPS_A_PAGE);
     let (id, question) = (request(json!(id))?, request(question)?);
-    let detail = sessions::show(&session.gateway.timeline, &Viewer::from(&session).visibility(), id, question).await?;
+    let detail =
+        sessions::show(&session.gateway.timeline, &Viewer::from(&session).visibility(), id, question).await?;
     let run = detail.totals;
     let names = Names::of(&session, vec![run.member]).await?;
     let share = |milliseconds: u64| milliseconds * 1000 / run.elapsed_ms.max(1);

@@ -183,7 +183,7 @@ impl Conversation {
         };
         let requests = match incoming {
             Ok(incoming) => &incoming.requests,
-            // Only a call's arguments make a request too large to be read.
+            // It was left unread, and is most likely a call.
             Err(problem) if problem.status == StatusCode::PAYLOAD_TOO_LARGE => {
                 return self.deny(RequestId::generate(), "", view, reason);
             }

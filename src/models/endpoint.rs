@@ -56,13 +56,13 @@ async fn answer(
     let (parts, body) = request.into_parts();
     let actor = auth::identify(&gateway.log, &gateway.view(), &parts.headers)?;
     let request = auth::read_body(&gateway, actor, TokenKind::Model, body).await.and_then(ChatRequest::parse);
-    let (view, session) = (gateway.view(), correlation_id(&parts.headers)?);
-    let completion = |request| Completion { gateway, actor, request_id, session, request };
+    let (view, session) = (gateway.view(), correlation_id(&parts.headers));
+    let completion = |request, session| Completion { gateway, actor, request_id, session, request };
     if let Err(reason) = Caller::holding(&view, actor.token, TokenKind::Model, now()) {
-        completion(request.unwrap_or_default()).deny(&view, reason);
+        completion(request.unwrap_or_default(), session.unwrap_or_default()).deny(&view, reason);
         return Err(auth::turn_away(reason, TokenKind::Model).into());
     }
-    Ok(match completion(request?).run().await? {
+    Ok(match completion(request?, session?).run().await? {
         Answer::Whole(status, headers, body) => {
             (status, headers, [(header::CONTENT_TYPE, "application/json")], body).into_response()
         }

@@ -52,7 +52,9 @@ pub enum HeaderError {
     // Not quoted, since a whole "Name: secret" line is a likely mistake.
     #[error("a header name may hold only letters, digits and punctuation such as - and _")]
     Name,
-    #[error("the value of the header {0} holds a line break, or another character that is not printable ASCII")]
+    #[error(
+        "the value of the header {0} holds a line break, or another character that is not printable ASCII"
+    )]
     Value(HeaderName),
     #[error("the header {0} is set by the gateway itself; leave it out")]
     Reserved(HeaderName),

@@ -93,8 +93,7 @@ impl Destination {
         *request.headers_mut() = headers;
         let exchange = Exchange::of(request, body, self.pool.route.forwarder().is_some());
         async {
-            let exchange =
-                exchange.ok_or(Fault::Unsendable("the request cannot be written in HTTP"))?;
+            let exchange = exchange.ok_or(Fault::Unsendable("the request cannot be written in HTTP"))?;
             exchange.run(self.pool.lease().await?).await.map(Chunks::of)
         }
     }
