@@ -137,7 +137,7 @@ impl Catalog {
                 self.log.fleet().until_duty_is(true).await;
             }
             let pause;
-            (pause, retry) = match self.refresh_link(&link, &server, since, None).await {
+            (pause, retry) = match Box::pin(self.refresh_link(&link, &server, since, None)).await {
                 Ok(()) => (self.refresh_interval, FIRST_RETRY),
                 Err(_) => (retry.min(self.refresh_interval), retry.saturating_mul(2)),
             };

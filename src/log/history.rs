@@ -93,7 +93,7 @@ impl History {
     /// A copy to replay from later, when the released entries are long erased. It goes on after the last
     /// event, since a faulty replica may have passed off the next one as foreign.
     pub fn kept(&self) -> Self {
-        Self { view: self.view.clone(), position: self.view.revision, released: Vec::new(), ..*self }
+        Self { view: self.view.for_the_record(), position: self.view.revision, released: Vec::new(), ..*self }
     }
 
     pub fn head(&self) -> Head {

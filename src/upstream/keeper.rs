@@ -84,7 +84,8 @@ impl Keeper {
             let session = opened.map_err(|_| Fault::TimedOut(limit))??;
             this.current.store(Some(Arc::clone(&session)));
             this.watcher.call_once(|| {
-                let watching = watcher::watch(Arc::clone(&this), Arc::clone(&session));
+                // Boxed, or the task would hold it several times over.
+                let watching = Box::pin(watcher::watch(Arc::clone(&this), Arc::clone(&session)));
                 tokio::spawn(this.closed.clone().run_until_cancelled_owned(watching));
             });
             Ok(session)

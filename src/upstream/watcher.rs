@@ -15,8 +15,11 @@ pub async fn watch(keeper: Arc<Keeper>, mut session: Arc<Session>) {
     // One back-off paces both loops, so a server that forgets every session at once is not hammered.
     let mut backoff = Backoff::up_to(MAX_DELAY);
     loop {
-        let standing = join(listen(&keeper, &session, &mut backoff), session.keep_subscribed());
-        session.forgotten.run_until_cancelled(standing).await;
+        tokio::select! {
+            biased;
+            () = session.forgotten.cancelled() => {}
+            _ = join(listen(&keeper, &session, &mut backoff), session.keep_subscribed()) => {}
+        }
         session.watched.cancel();
         drop(session);
         session = loop {

@@ -101,6 +101,11 @@ impl ControlView {
         self.tokens.get(self.token_ids.get(hash)?).map(Arc::as_ref)
     }
 
+    /// A copy in which no token is found by its hash. Keeping that index for many revisions would be costly.
+    pub fn for_the_record(&self) -> Self {
+        Self { token_ids: HashMap::new(), ..self.clone() }
+    }
+
     /// The listed tool that `server.tool` names, whoever may call it.
     pub fn action(&self, name: &str) -> Option<(&Arc<Server>, &Tool)> {
         let (server, tool) = name.split_once('.')?;
