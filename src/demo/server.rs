@@ -21,7 +21,8 @@ use crate::{
     mcp::{
         protocol::ToolCall,
         transport::{
-            Answer, Changes, Client, Era, Fields, Filter, Incoming, Request, RpcError, Service, Transport,
+            Answer, Changes, Client, Era, Fields, Filter, Incoming, Rejection, Request, RpcError, Service,
+            Transport,
         },
     },
 };
@@ -35,7 +36,7 @@ pub fn start(listener: Listener, work: &Work) -> String {
     let transport = Transport::new(work.clone(), Semaphore::new(MOST_IN_FLIGHT).into());
     let shop = Arc::new(Shop::new());
     let answer = move |headers: HeaderMap, body: Bytes| async move {
-        transport.post(shop, headers, Incoming::parse(&body)?).await
+        Ok::<_, Rejection>(transport.post(shop, &headers, Incoming::parse(&body)?).await?.await)
     };
     let router = Router::new().route(&path, post(answer));
     work.in_background(async { listener.serve_until(router, std::future::pending::<()>()).await.0 });

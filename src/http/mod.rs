@@ -41,10 +41,12 @@ pub fn service(
             let Some(offer) = mcp::Offer::at(request.uri().path()) else {
                 return Box::pin(router.clone().oneshot(request)).await;
             };
-            Ok(match guard::check(gateway, request.headers()) {
-                Ok(()) => endpoints.serve(offer, request).await.into_response(),
-                Err(foreign) => foreign.into_response(),
-            })
+            if let Err(foreign) = guard::check(gateway, request.headers()) {
+                return Ok(foreign.into_response());
+            }
+            // Boxed, so that a connection does not keep the room for it.
+            let answering = Box::pin(endpoints.begin(offer, request)).await;
+            Ok(answering.unwrap_or_else(mcp::transport::at_once).await)
         }
     })
 }

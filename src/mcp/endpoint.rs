@@ -1,18 +1,17 @@
 //! The gateway's three MCP endpoints: admits a request, and hands its conversation to the transport.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     extract::Request,
     http::{Method, header::ALLOW, request::Parts},
-    response::{IntoResponse, Response},
 };
 use percent_encoding::percent_decode_str;
 use toolgate_events::{Actor, control::TokenKind};
 
 use super::{
     conversation::{Conversation, Offer},
-    transport::{Incoming, Rejection, Transport},
+    transport::{Answering, Incoming, Rejection, Transport, at_once},
 };
 use crate::{
     apps::challenge,
@@ -51,10 +50,10 @@ impl Endpoints {
         Self { gateway: gateway.clone(), transport }
     }
 
-    pub async fn serve(&self, offer: Offer, request: Request) -> Result<Response, Rejection> {
-        let (mut parts, body) = request.into_parts();
+    pub async fn begin(&self, offer: Offer, request: Request) -> Result<Answering, Rejection> {
+        let (parts, body) = request.into_parts();
         if !matches!(parts.method, Method::POST | Method::GET | Method::DELETE) {
-            return Ok(([(ALLOW, "POST, GET, DELETE")], Problem::method_not_allowed()).into_response());
+            return Ok(at_once(([(ALLOW, "POST, GET, DELETE")], Problem::method_not_allowed())));
         }
         let (gateway, transport) = (&self.gateway, &self.transport);
         let actor = auth::identify(&gateway.log, &gateway.view(), &parts.headers)
@@ -67,15 +66,12 @@ impl Endpoints {
             _ => None,
         };
         let conversation = self.admit(actor, offer, &parts, incoming.as_ref())?;
-        let (headers, is_delete) = (mem::take(&mut parts.headers), parts.method == Method::DELETE);
-        // The path shares the connection's read buffer, which a long call should not hold.
-        drop(parts);
         match incoming {
-            Some(incoming) => transport.post(conversation, headers, incoming?).await,
-            None if is_delete => {
-                Ok(Box::pin(transport.delete(conversation, &headers)).await?.into_response())
+            Some(incoming) => transport.post(conversation, &parts.headers, incoming?).await,
+            None if parts.method == Method::DELETE => {
+                Box::pin(transport.delete(conversation, &parts.headers)).await.map(at_once)
             }
-            None => Box::pin(transport.get(conversation, &headers)).await,
+            None => Box::pin(transport.get(conversation, &parts.headers)).await.map(at_once),
         }
     }
 

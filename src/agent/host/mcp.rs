@@ -56,7 +56,7 @@ pub async fn serve(
     match method {
         Method::POST => {
             let incoming = Incoming::parse(&hosted.bodies.read(body).await?)?;
-            hosted.transport.post(tools, headers, incoming).await
+            Ok(hosted.transport.post(tools, &headers, incoming).await?.await)
         }
         Method::DELETE => Ok(hosted.transport.delete(tools, &headers).await?.into_response()),
         _ => hosted.transport.get(tools, &headers).await,

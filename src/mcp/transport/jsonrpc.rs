@@ -124,6 +124,10 @@ impl Request {
         Ok(Fields { arguments: arguments.or(fields.arguments), ..fields })
     }
 
+    pub(super) fn forget_params(&mut self) {
+        self.params = None;
+    }
+
     fn raw_params(&self) -> &RawValue {
         self.params.as_deref().unwrap_or_else(|| json::literal("{}"))
     }

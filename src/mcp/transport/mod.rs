@@ -16,6 +16,7 @@ pub use client::Client;
 pub use era::{Era, Fields, check_mirror, decode_header};
 pub use framing::Rejection;
 pub use jsonrpc::{Answer, Incoming, Request, RpcError, Signal};
+pub use post::{Answering, at_once};
 pub use service::{Change, Changes, Service};
 pub use streams::Filter;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

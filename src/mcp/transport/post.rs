@@ -6,7 +6,10 @@ use axum::{
     http::{HeaderMap, HeaderName, StatusCode},
     response::{IntoResponse, Response},
 };
-use futures_util::{FutureExt, future::join_all};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join_all, ready},
+};
 use serde_json::json;
 
 use super::{
@@ -17,66 +20,72 @@ use super::{
 };
 use crate::{http::Problem, json, telemetry::TraceParent};
 
+/// The wait for an answer. It holds none of what was read, since thousands of calls may wait for minutes.
+pub type Answering = BoxFuture<'static, Response>;
+
+pub fn at_once(response: impl IntoResponse) -> Answering {
+    ready(response.into_response()).boxed()
+}
+
 impl Transport {
     pub async fn post(
         self: &Arc<Self>,
         mut service: impl Service,
-        headers: HeaderMap,
+        headers: &HeaderMap,
         mut incoming: Incoming,
-    ) -> Result<Response, Rejection> {
-        let accept = Accept::of(&headers)?;
+    ) -> Result<Answering, Rejection> {
+        let accept = Accept::of(headers)?;
         let is_batch = incoming.is_batch;
         let Some(request) = incoming.requests.pop_if(|_| !is_batch) else {
-            return Box::pin(self.batch_or_signal(service, &headers, incoming, accept)).await;
+            return Box::pin(self.batch_or_signal(service, headers, incoming, accept)).await.map(at_once);
         };
         let fields = match request.fields() {
             Ok(fields) => fields,
-            Err(error) => return Ok(accept.reply(jsonrpc::response(&request.id, &Err(error)))),
+            Err(error) => return Ok(at_once(accept.reply(jsonrpc::response(&request.id, &Err(error))))),
         };
-        let era = Era::of(&headers, &request, &fields)
+        let era = Era::of(headers, &request, &fields)
             .map_err(|error| Rejection::bad_request(&request.id, error))?;
         let session = match (era, request.method.as_str()) {
             (Era::Legacy, "initialize") => {
-                return Ok(Box::pin(session::initialize(&service, &request, accept)).await?);
+                return Ok(at_once(Box::pin(session::initialize(&service, &request, accept)).await?));
             }
-            (Era::Legacy, _) => session::enter(&mut service, &headers).await?,
+            (Era::Legacy, _) => session::enter(&mut service, headers).await?,
             (Era::Modern, "server/discover") => {
-                return Ok(accept.answer(era, &request, Box::pin(discover(&service)).await?));
+                return Ok(at_once(accept.answer(era, &request, Box::pin(discover(&service)).await?)));
             }
             (Era::Modern, "subscriptions/listen") => {
-                return Box::pin(self.listen(service, &request, accept)).await;
+                return Box::pin(self.listen(service, &request, accept)).await.map(at_once);
             }
             (Era::Modern, _) => None,
         };
-        Ok(self.answer_one(service, headers, request, fields, (era, session), accept).await)
+        Ok(self.answer_one(service, headers, request, fields, (era, session), accept))
     }
 
-    async fn answer_one<S: Service>(
+    fn answer_one<S: Service>(
         self: &Arc<Self>,
         service: S,
-        headers: HeaderMap,
-        request: Request,
+        headers: &HeaderMap,
+        mut request: Request,
         mut fields: Fields,
         (era, session): (Era, Option<Session>),
         accept: Accept,
-    ) -> Response {
+    ) -> Answering {
         if era == Era::Legacy && request.method == "ping" {
-            return accept.answer(era, &request, pong());
+            return at_once(accept.answer(era, &request, pong()));
         }
         let meta = fields.meta.take().unwrap_or_default();
-        let operation = match service.read(&request, fields, era, &headers) {
+        let operation = match service.read(&request, fields, era, headers) {
             Ok(operation) => operation,
-            Err(error) => return accept.answer(era, &request, Err(error)),
+            Err(error) => return at_once(accept.answer(era, &request, Err(error))),
         };
+        request.forget_params();
         let slot = match self.reserve(&self.calls, 1, "calls in flight") {
             Ok(slot) => slot,
-            Err(full) => return turn_away(&service, [&operation], full),
+            Err(full) => return at_once(turn_away(&service, [&operation], full)),
         };
         let receipt = receipts::<S>([&operation]);
         let (mut client, messages) = Client::new(self, era, session, &request.id, meta, accept.events);
-        client.trace_parent = client.trace_parent.or_else(|| TraceParent::in_header(&headers));
-        // They share the connection's read buffer, which a long call should not hold.
-        drop(headers);
+        client.trace_parent = client.trace_parent.or_else(|| TraceParent::in_header(headers));
         let wants_progress = client.progress_token.is_some();
         let hang_up = (era == Era::Modern).then(|| client.cancelled.clone().drop_guard());
         let work = self.work.to_the_end(async move {
@@ -87,20 +96,22 @@ impl Transport {
             drop(hang_up);
             answer
         });
-        let Some(mut messages) = messages else {
-            return (receipt, accept.answer(era, &request, answer.await)).into_response();
-        };
-        // Most calls of a client that could be asked never ask it, and are spared the stream.
-        let mut first = None;
-        if !wants_progress {
-            tokio::select! {
-                biased;
-                answer = &mut answer => return (receipt, accept.answer(era, &request, answer)).into_response(),
-                Some(message) = messages.recv() => first = Some(message),
+        Box::pin(async move {
+            let Some(mut messages) = messages else {
+                return (receipt, accept.answer(era, &request, answer.await)).into_response();
+            };
+            // Most calls of a client that could be asked never ask it, and are spared the stream.
+            let mut first = None;
+            if !wants_progress {
+                tokio::select! {
+                    biased;
+                    answer = &mut answer => return (receipt, accept.answer(era, &request, answer)).into_response(),
+                    Some(message) = messages.recv() => first = Some(message),
+                }
             }
-        }
-        let last = answer.map(move |answer| respond(era, &request, answer));
-        (receipt, framing::reply_after(first, messages, last)).into_response()
+            let last = answer.map(move |answer| respond(era, &request, answer));
+            (receipt, framing::reply_after(first, messages, last)).into_response()
+        })
     }
 
     async fn batch_or_signal<S: Service>(

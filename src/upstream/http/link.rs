@@ -22,7 +22,7 @@ use super::{
 use crate::upstream::{
     Endpoint,
     error::Fault,
-    network::{Destination, Network, Response},
+    network::{Destination, Exchange, Network, Response},
 };
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -160,25 +160,24 @@ impl Link {
     /// The request that ends the session, unless it is over. Failure is harmless: servers expire sessions.
     pub fn end(&self) -> Option<impl Future<Output = ()> + use<>> {
         let open = self.is_stateful() && !self.ended.swap(true, Relaxed);
-        let (destination, headers) =
-            open.then(|| (self.destination.clone(), self.headers_of(&Method::DELETE)))?;
-        Some(async move {
-            drop(
-                tokio::time::timeout(END_TIMEOUT, destination.send(Method::DELETE, headers, Bytes::new()))
-                    .await,
-            )
-        })
+        let ending =
+            || (self.destination.clone(), self.prepare(&Method::DELETE, &HeaderMap::new(), Bytes::new()));
+        let (destination, exchange) = open.then(ending)?;
+        Some(async move { drop(tokio::time::timeout(END_TIMEOUT, destination.send(exchange)).await) })
     }
 
-    fn headers_of(&self, method: &Method) -> HeaderMap {
-        let mut headers = self.versioned_headers.get().unwrap_or(&self.headers).clone();
-        if method != Method::POST {
-            headers.remove(CONTENT_TYPE);
-        }
-        if method == Method::GET {
-            headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
-        }
-        headers
+    /// The `extra` headers replace the session's.
+    fn prepare(&self, method: &Method, extra: &HeaderMap, body: Bytes) -> Exchange {
+        static STREAM: (HeaderName, HeaderValue) = (ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        let stream = (method == Method::GET).then_some((&STREAM.0, &STREAM.1));
+        let is_kept = |name: &HeaderName| {
+            (name != CONTENT_TYPE || method == Method::POST)
+                && (name != ACCEPT || stream.is_none())
+                && !extra.contains_key(name)
+        };
+        let own =
+            self.versioned_headers.get().unwrap_or(&self.headers).iter().filter(|(name, _)| is_kept(name));
+        self.destination.prepare(method, own.chain(stream).chain(extra), body)
     }
 
     fn send(
@@ -187,9 +186,7 @@ impl Link {
         extra: HeaderMap,
         body: Bytes,
     ) -> impl Future<Output = Result<Response, Fault>> {
-        let mut headers = self.headers_of(&method);
-        headers.extend(extra);
-        self.destination.send(method, headers, body)
+        self.destination.send(self.prepare(&method, &extra, body))
     }
 
     fn events(&self, response: Response) -> Result<Events, Fault> {

@@ -51,7 +51,8 @@ impl Poster {
         let (Endpoint { url, mut headers }, patience) = (endpoint, self.limits.call_timeout);
         let destination = self.network.destination(url)?;
         destination.complete(&mut headers);
-        let response = within(patience, destination.send(method, headers, body)).await??;
+        let exchange = destination.prepare(&method, &headers, body);
+        let response = within(patience, destination.send(exchange)).await??;
         Ok(Posted { response, patience, limit: self.limits.max_result_bytes, read: 0 })
     }
 }

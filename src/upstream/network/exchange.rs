@@ -1,14 +1,18 @@
-//! One HTTP/1.1 request and its reply, framed by `ureq-proto`.
+//! One HTTP/1.1 request, and its reply as `ureq-proto` reads it.
 
 use std::{
     future::poll_fn,
+    io::Write,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
 use bytes::{Buf, Bytes};
 use futures_util::Stream;
-use hyper::{Method, Request, header::CONTENT_LENGTH};
+use hyper::{
+    Method, Request,
+    header::{HOST, HeaderName, HeaderValue},
+};
 use ureq_proto::{
     BodyMode,
     client::{
@@ -26,45 +30,40 @@ const NOT_HTTP: Fault = Fault::BadReply("the reply is not HTTP");
 pub struct Exchange {
     head: Bytes,
     body: Bytes,
-    call: Box<Call<RecvResponse>>,
 }
 
 /// A reply's body. Once it is read to its end, its connection goes back to the pool.
 pub struct Arriving(Option<(Box<Call<RecvBody>>, Lease)>);
 
 impl Exchange {
-    /// A proxy that forwards the request is told the whole URL.
-    pub fn of(mut request: Request<()>, body: Bytes, is_forwarded: bool) -> Option<Self> {
-        if request.method() == Method::POST {
-            request.headers_mut().insert(CONTENT_LENGTH, body.len().into());
+    /// `target` is part of a parsed URL, so neither it nor a header can hold a line break.
+    pub fn new<'a>(
+        method: &Method,
+        target: &str,
+        headers: impl IntoIterator<Item = (&'a HeaderName, &'a HeaderValue)>,
+        body: Bytes,
+    ) -> Self {
+        let mut head = Vec::with_capacity(512);
+        let mut put = |pieces: [&[u8]; 4]| pieces.into_iter().for_each(|piece| head.extend_from_slice(piece));
+        put([method.as_str().as_bytes(), b" ", target.as_bytes(), b" HTTP/1.1\r\n"]);
+        for (name, value) in headers {
+            put([name.as_ref(), b": ", value.as_bytes(), b"\r\n"]);
         }
-        let (uri, lines) = (request.uri(), request.headers().iter());
-        let target = [uri.host(), Some(uri.path()), uri.query()].into_iter().flatten().map(str::len);
-        let lines = lines.map(|(name, value)| name.as_str().len() + value.len() + 4);
-        let mut head = vec![0; 64 + target.chain(lines).sum::<usize>()];
-        let mut call = Call::new(request).ok()?;
-        call.absolute_form(is_forwarded);
-        let mut call = call.proceed();
-        let length = call.write(&mut head).ok()?;
-        head.truncate(length);
-        let call = match call.proceed().ok()?? {
-            SendRequestResult::RecvResponse(call) => call,
-            SendRequestResult::SendBody(mut call) => {
-                call.consume_direct_write(body.len()).ok()?;
-                call.proceed()?
-            }
-            SendRequestResult::Await100(_) => return None,
-        };
-        Some(Self { head: head.into(), body, call: call.into() })
+        if method == Method::POST {
+            write!(head, "content-length: {}\r\n", body.len()).expect("a vector takes any bytes");
+        }
+        head.extend_from_slice(b"\r\n");
+        Self { head: head.into(), body }
     }
 
     pub async fn run(self, mut lease: Lease) -> Result<hyper::Response<Arriving>, Fault> {
-        let (Self { head, body, mut call }, connection) = (self, &mut lease.connection);
-        connection.queue(head, body);
+        let (connection, mut call) = (&mut lease.connection, None);
+        connection.queue(self.head, self.body);
         let reply = 'head: loop {
             if !poll_fn(|task| connection.poll_more(task)).await? {
                 return Err(Fault::ConnectionLost);
             }
+            let call = call.get_or_insert_with(|| Box::new(reader().expect("any GET may be sent")));
             // Interim replies are passed over.
             while let (used @ 1.., reply) = call.try_response(&connection.unread, false).or(Err(NOT_HTTP))? {
                 connection.unread.advance(used);
@@ -73,7 +72,7 @@ impl Exchange {
                 }
             }
         };
-        let must_close = match call.proceed().ok_or(NOT_HTTP)? {
+        let must_close = match call.and_then(|call| call.proceed()).ok_or(NOT_HTTP)? {
             RecvResponseResult::RecvBody(call) => {
                 return Ok(reply.map(|()| Arriving(Some((call.into(), lease)))));
             }
@@ -83,6 +82,17 @@ impl Exchange {
         lease.end(must_close);
         Ok(reply.map(|()| Arriving(None)))
     }
+}
+
+/// The library reads a reply only after writing a request, which it keeps until the end and can log, credentials
+/// included. So it is given an empty one: the replies to all our methods are framed alike.
+fn reader() -> Option<Call<RecvResponse>> {
+    let mut call = Call::new(Request::new(())).ok()?;
+    call.header(HOST, HeaderValue::from_static("a")).ok()?;
+    let mut call = call.proceed();
+    call.write(&mut [0; 32]).ok()?;
+    let SendRequestResult::RecvResponse(call) = call.proceed().ok()?? else { return None };
+    Some(call)
 }
 
 impl Arriving {

@@ -16,10 +16,10 @@ use bytes::Bytes;
 pub use chunks::Chunks;
 use dashmap::DashMap;
 use dialer::Dialer;
-use exchange::Exchange;
+pub use exchange::Exchange;
 use hyper::{
-    HeaderMap, Method, Request, Uri,
-    header::{ACCEPT, ACCEPT_ENCODING, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
+    HeaderMap, Method,
+    header::{ACCEPT, ACCEPT_ENCODING, HOST, HeaderName, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT},
 };
 use pool::Pool;
 use url::{Origin, Position, Url};
@@ -46,7 +46,6 @@ pub struct Network {
 #[derive(Clone)]
 pub struct Destination {
     pub url: Url,
-    target: Uri,
     pool: Arc<Pool>,
 }
 
@@ -59,14 +58,11 @@ impl Network {
         if names_link_local(&url) {
             return Err(Fault::LinkLocal);
         }
-        let parse =
-            |text: &str| text.parse().map_err(|_| Fault::Unreachable("the URL cannot be sent in HTTP"));
-        let root = parse(&url.origin().ascii_serialization())?;
+        let root = url.origin().ascii_serialization().parse();
+        let root = root.map_err(|_| Fault::Unreachable("the URL cannot be sent in HTTP"))?;
         let open = || Pool::new(self.dialer.route(root, names_loopback(&url)));
         let pool = self.pools.entry(url.origin()).or_insert_with(open).clone();
-        let from =
-            if pool.route.forwarder().is_some() { Position::BeforeScheme } else { Position::BeforePath };
-        Ok(Destination { target: parse(&url[from..Position::AfterQuery])?, url, pool })
+        Ok(Destination { url, pool })
     }
 }
 
@@ -82,19 +78,18 @@ impl Destination {
         headers.extend(credential.map(|credential| (PROXY_AUTHORIZATION, credential.clone())));
     }
 
-    pub fn send(
+    pub fn prepare<'a>(
         &self,
-        method: Method,
-        headers: HeaderMap,
+        method: &Method,
+        headers: impl IntoIterator<Item = (&'a HeaderName, &'a HeaderValue)>,
         body: Bytes,
-    ) -> impl Future<Output = Result<Response, Fault>> {
-        let mut request = Request::new(());
-        (*request.method_mut(), *request.uri_mut()) = (method, self.target.clone());
-        *request.headers_mut() = headers;
-        let exchange = Exchange::of(request, body, self.pool.route.forwarder().is_some());
-        async {
-            let exchange = exchange.ok_or(Fault::Unsendable("the request cannot be written in HTTP"))?;
-            exchange.run(self.pool.lease().await?).await.map(Chunks::of)
-        }
+    ) -> Exchange {
+        let is_forwarded = self.pool.route.forwarder().is_some();
+        let from = if is_forwarded { Position::BeforeScheme } else { Position::BeforePath };
+        Exchange::new(method, &self.url[from..Position::AfterQuery], headers, body)
+    }
+
+    pub async fn send(&self, exchange: Exchange) -> Result<Response, Fault> {
+        exchange.run(self.pool.lease().await?).await.map(Chunks::of)
     }
 }

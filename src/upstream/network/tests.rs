@@ -59,7 +59,8 @@ async fn read_head(stream: &mut TcpStream) -> bool {
 
 async fn post(destination: &Destination, bytes: usize) -> Result<String, String> {
     let exchange = async {
-        let reply = destination.send(Method::POST, HeaderMap::new(), vec![b' '; bytes].into()).await?;
+        let reply =
+            destination.send(destination.prepare(&Method::POST, [], vec![b' '; bytes].into())).await?;
         let (status, chunks) = (reply.status().as_u16(), reply.into_body().try_collect::<Vec<_>>().await?);
         Ok::<_, Fault>(format!("{status} {}", String::from_utf8(chunks.concat()).unwrap()))
     };
