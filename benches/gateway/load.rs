@@ -10,13 +10,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
 use serde::Deserialize;
 use tokio::{
     io::AsyncWriteExt,
     net::TcpStream,
     task::JoinSet,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use crate::wire;
@@ -90,7 +89,14 @@ pub struct Run {
 }
 
 pub async fn run(route: &Arc<Route>, load: Load, duration: Duration) -> Result<Run> {
-    let streams = try_join_all((0..load.connections).map(|_| TcpStream::connect(route.address))).await?;
+    let mut streams = Vec::new();
+    for number in 1..=load.connections {
+        streams.push(TcpStream::connect(route.address).await?);
+        // A burst would overflow a short queue of connections to accept, and some would be left half open.
+        if number % 32 == 0 {
+            sleep(Duration::from_millis(2)).await;
+        }
+    }
     let start = Instant::now();
     let gap = load.rate.map_or(Duration::ZERO, |rate| Duration::from_secs(1) / rate);
     let callers: JoinSet<_> = (0..)
