@@ -134,8 +134,16 @@ impl Files {
 /// Syncs the block `known` and all later ones, and returns the newest.
 fn sync_blocks(folder: &Path, known: u64) -> io::Result<u64> {
     let path = |block: u64| folder.join(format!("{block}.blk"));
-    if !path(known + 1).try_exists()? && sync_file(&path(known))? {
-        return Ok(known);
+    // Blocks are numbered in turn and expire oldest first. Listing them would take longer as the log grows.
+    let mut block = known;
+    while sync_file(&path(block))? {
+        if !path(block + 1).try_exists()? {
+            if block > known {
+                File::open(folder)?.sync_all()?;
+            }
+            return Ok(block);
+        }
+        block += 1;
     }
     let mut blocks = Vec::new();
     for entry in fs::read_dir(folder)? {
