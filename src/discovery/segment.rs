@@ -16,7 +16,8 @@ pub struct Segment {
     pub description: String,
     /// In the listing's order.
     documents: Vec<Document>,
-    postings: HashMap<String, Vec<Posting>>,
+    /// Boxed, since most terms are in one document, and a vector would keep room for four.
+    postings: HashMap<Box<str>, Box<[Posting]>>,
 }
 
 pub struct Document {
@@ -58,6 +59,7 @@ impl Segment {
             let only_reads = intent::only_reads(&tool.definition);
             documents.push(Document { digest: tool.definition.digest, lengths, only_reads });
         }
+        let postings = postings.into_iter().map(|(term, found)| (term.into(), found.into())).collect();
         Self { description: source.description.into(), documents, postings }
     }
 
@@ -74,6 +76,6 @@ impl Segment {
     }
 
     pub fn postings(&self, term: &str) -> &[Posting] {
-        self.postings.get(term).map_or(&[], Vec::as_slice)
+        self.postings.get(term).map_or(&[], |found| found)
     }
 }

@@ -120,6 +120,9 @@ impl Totals {
                 models.extend(place.map(|place| (call, place)));
             }
         }
+        if models.is_empty() {
+            return Ok(());
+        }
         for (number, column) in
             [Column::InputTokens, Column::OutputTokens, Column::Cost].into_iter().enumerate()
         {
