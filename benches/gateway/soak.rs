@@ -35,13 +35,18 @@ pub async fn run(Options { duration }: Options) -> Result<()> {
     let route = route(&gateway, upstream, &["echo"]).await?;
     let (processes, window, mut calls) = (processes(&gateway)?, duration / WINDOWS, 0);
     println!(
-        "\n| Until | Calls/s | Direct calls/s | p99 ms | Worst Activity lag ms | Gateway MB | nats-server MB |\n|{}",
-        "--:|".repeat(7)
+        "\n| Until | Calls/s | Direct calls/s | p99 ms | Worst Activity lag ms | Gateway MB | nats-server MB | CPU µs a call: gateway | nats-server |\n|{}",
+        "--:|".repeat(9)
     );
+    let cpu = || anyhow::Ok([machine::cpu_time(&processes[..1])?, machine::cpu_time(&processes[1..])?]);
     for number in 1..=WINDOWS {
+        let before = cpu()?;
         let (Run { elapsed, mut latencies }, lag) =
             tokio::try_join!(load::run(&route, Load::echo(100, 256), window), worst_lag(&gateway, window))?;
         calls += latencies.len();
+        let after = cpu()?;
+        let [our_cpu, nats_cpu] =
+            [0, 1].map(|of| ((after[of] - before[of]) / latencies.len() as u32).as_micros());
         let rate = latencies.len() as f64 / elapsed.as_secs_f64();
         let (p99, lag) = (percentile(&mut latencies, 99) / 1e3, lag.as_millis());
         let (ours, nats) = (machine::resident_mb(&processes[..1])?, machine::resident_mb(&processes[1..])?);
@@ -49,7 +54,7 @@ pub async fn run(Options { duration }: Options) -> Result<()> {
         let alone = load::run(&direct(upstream), Load::echo(100, 256), window / 100).await?;
         let direct = alone.latencies.len() as f64 / alone.elapsed.as_secs_f64();
         println!(
-            "| {:?} | {rate:.0} | {direct:.0} | {p99:.1} | {lag} | {ours:.0} | {nats:.0} |",
+            "| {:?} | {rate:.0} | {direct:.0} | {p99:.1} | {lag} | {ours:.0} | {nats:.0} | {our_cpu} | {nats_cpu} |",
             window * number
         );
     }
