@@ -8,4 +8,4 @@ mod text;
 pub use hollow::{hollowed, taking};
 pub use object::Object;
 pub use strict::parse_strictly;
-pub use text::{depth, literal, minify, raw};
+pub use text::{depth, indent, literal, minify, raw};

@@ -21,6 +21,29 @@ pub fn minify(json: &RawValue) -> Box<RawValue> {
     RawValue::from_string(text).expect("white space between tokens means nothing")
 }
 
+/// The same JSON for a person to read: only the white space between its tokens differs.
+pub fn indent(json: &RawValue) -> String {
+    /// Deeper values stay on one line, so that nesting cannot multiply the text's size.
+    const MOST_LEVELS: usize = 8;
+    let (mut text, mut open, mut last) = (Vec::new(), 0, None);
+    for (byte, quoted) in bytes(&minify(json)) {
+        let mark = (!quoted).then_some(byte);
+        let (is_first, closes) = (matches!(last, Some(b'{' | b'[')), matches!(mark, Some(b'}' | b']')));
+        let is_spread = open <= MOST_LEVELS;
+        open -= usize::from(closes);
+        if is_spread && (is_first != closes || last == Some(b',')) {
+            text.push(b'\n');
+            text.resize(text.len() + 2 * open, b' ');
+        } else if is_spread && last == Some(b':') {
+            text.push(b' ');
+        }
+        text.push(byte);
+        open += usize::from(matches!(mark, Some(b'{' | b'[')));
+        last = mark;
+    }
+    String::from_utf8(text).expect("only ASCII was added, between tokens")
+}
+
 /// How deeply arrays and objects nest, found without recursion.
 pub fn depth(json: &RawValue) -> usize {
     let (mut open, mut deepest) = (0, 0);

@@ -33,7 +33,7 @@ impl Proposal {
     }
 
     pub fn shown(&self) -> String {
-        legible(self.arguments.get())
+        legible(&json::indent(&self.arguments))
     }
 }
 

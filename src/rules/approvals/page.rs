@@ -17,6 +17,7 @@ use crate::{
     browser::{Page, Posted, Session, render},
     commands::members::Profile,
     gateway::Gateway,
+    json,
 };
 
 pub fn routes() -> Router<Arc<Gateway>> {
@@ -40,6 +41,7 @@ struct Choice {
 
 async fn show(session: Session, Path(id): Path<String>) -> Page {
     let (approval, arguments) = session.gateway.rules.approvals.show(session.actor, parse(&id)?).await?;
+    let arguments = arguments.map(|text| serde_json::from_str(&text).map(json::indent).unwrap_or(text));
     let caller = match session.view.members.get(&approval.caller.member) {
         Some(member) => session.command().recall::<Profile>(member.config.profile).await?.name,
         None => "a removed member".into(),

@@ -64,7 +64,18 @@ async fn a_form_makes_the_exact_arguments_that_are_shown_and_sent() {
     ];
     let exact = r#"{"text":"a\n<b>\u202e","id":12345678901234567891,"price":1.10,"dry":false,"size":"s","tags":[1.0]}"#;
     let waiting = admin.review("order", &typed).await;
-    waiting.assert_shows(exact);
+    waiting.assert_shows(
+        r#"{
+  "text": "a\n<b>\u202e",
+  "id": 12345678901234567891,
+  "price": 1.10,
+  "dry": false,
+  "size": "s",
+  "tags": [
+    1.0
+  ]
+}"#,
+    );
     assert!(sent(&scene).is_empty());
     waiting.decide(true).await.assert_shows("Done");
     assert_eq!(sent(&scene), [exact.replace(r"\u202e", "\u{202e}")]);
@@ -157,6 +168,27 @@ async fn rejecting_does_not_spend_another_approval_of_the_same_call() {
     assert!(sent(&scene).is_empty());
     assert_eq!(scene.ended("").await["reason"], "approval_rejected");
     assert_eq!(scene.admin.get(&format!("/approvals/{}", later.approval())).await.ok()["status"], "approved");
+}
+
+#[tokio::test]
+async fn arguments_are_indented_outside_their_strings_and_to_a_bounded_depth() {
+    let scene = Scene::start().await;
+    let admin = Visitor::admin(&scene).await;
+    let whole = r#"{"z" : "é,\"{[:\\", "a":[ ],"b":{},"c":[[[[[[[[1,{"d":2}]]]]]]]]}"#;
+    let waiting = admin.review("echo", &[("whole", whole)]).await;
+    let approval = admin.get(&format!("/approvals/{}", waiting.approval())).await;
+    let start = r#"{
+  "z": "é,\"{[:\\",
+  "a": [],
+  "b": {},
+  "c": [
+    [
+"#;
+    let deepest = format!("\n{:16}[1,{{\"d\":2}}]\n{:14}]\n", "", "");
+    for part in [start, &deepest, "\n  ]\n}"] {
+        waiting.assert_shows(part);
+        approval.assert_page(200, &escaped(part));
+    }
 }
 
 #[tokio::test]

@@ -47,7 +47,7 @@ async fn a_models_actions_each_wait_and_the_chat_is_one_session() {
     admin.get("/playground/chat").await.assert_page(200, &format!("{} {MODEL}", key.id));
 
     let first = admin.follow(admin.begin_chat(&key.id, MODEL).await).await;
-    first.assert_shows(r#"{"text":"private-one"}"#);
+    first.assert_shows(r#""text": "private-one""#);
     assert!(sent(&scene).is_empty());
     let second = first.decide(true).await;
     first.decide(true).await.assert_shows("Waiting for approval");
