@@ -69,4 +69,8 @@ impl Frame {
     pub fn has(&self, permission: Permission) -> bool {
         self.rights.has(permission)
     }
+
+    pub fn sees_by_project(&self) -> bool {
+        self.has(ActivityAll) && !self.has(Admin)
+    }
 }

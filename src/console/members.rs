@@ -46,6 +46,7 @@ struct Shown<'a> {
     names: Names,
     /// Each that there is, and whether the member has it.
     permissions: Vec<(Permission, bool)>,
+    /// Those that the member is not in.
     projects: Vec<ProjectName>,
     tokens: Paged<Token>,
 }
@@ -86,7 +87,8 @@ async fn read(session: Session, Path(id): Path<String>, query: Fields) -> Page {
     let tokens = tokens::list(&session, &query, |token| token.member == id).await?;
     let permissions = Role::Admin.permissions().into_iter();
     let permissions = permissions.map(|one| (one, member.config.permissions.contains(&one))).collect();
-    let projects = session.view.projects.keys().cloned().collect();
+    let projects =
+        session.view.projects.keys().filter(|name| !member.projects.contains(*name)).cloned().collect();
     render(Shown { frame, query, member, names, permissions, projects, tokens })
 }
 

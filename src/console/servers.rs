@@ -40,6 +40,7 @@ struct Servers {
 struct Offer {
     frame: Frame,
     preset: Option<&'static Preset>,
+    presets: &'static [Preset],
     callback: String,
     projects: Vec<ProjectName>,
     open_to: Scope<ProjectName>,
@@ -84,6 +85,7 @@ async fn offer(session: Session, query: Fields) -> Page {
     render(Offer {
         frame,
         preset: query.get("preset").map(Preset::named).transpose().map_err(CommandError::Invalid)?,
+        presets: &PRESETS,
         callback: format!("{}{CALLBACK_PATH}", session.gateway.public_url),
         open_to: if projects.is_empty() { Scope::All } else { Scope::default() },
         projects,

@@ -37,6 +37,19 @@ async fn an_admin_and_a_member_get_from_nothing_to_a_call_in_a_browser() {
 }
 
 #[tokio::test]
+async fn an_auditor_is_told_that_they_see_only_some_projects_calls() {
+    let scene = Scene::start().await;
+    let auditor = scene.person("auditor").await;
+    for (api, is_told) in [(&auditor.api, true), (&scene.admin, false)] {
+        let browser = Browser::signed_in(api).await;
+        for path in ["activity", "sessions"] {
+            let page = browser.get(&format!("{}/{path}", scene.gateway.url)).await;
+            assert_eq!((page.status, page.text.contains("those in your projects")), (200, is_told));
+        }
+    }
+}
+
+#[tokio::test]
 async fn ticks_change_only_the_actions_that_their_page_showed() {
     let scene = Scene::of((100..160).map(|number| Tool::new(&format!("t{number}")))).await;
     scene.change_server(json!({"allow": ["t100", "t150", "unlisted"]})).await;
