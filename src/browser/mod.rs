@@ -14,7 +14,7 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
@@ -58,10 +58,16 @@ pub fn router(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
 
 /// A page's command runs to its end even if the browser goes away.
 async fn serve(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    guarded(match gateway.log.fleet().check() {
+    let is_from_script = request.headers().contains_key("toolgate-script");
+    let mut response = match gateway.log.fleet().check() {
         Ok(()) => gateway.work.to_the_end(next.run(request)).await,
         Err(error) => Problem::from(error).into_response(),
-    })
+    };
+    // A script cannot read where a redirect leads, and ours must take the browser there.
+    if is_from_script && response.status() == StatusCode::SEE_OTHER {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
+    guarded(response)
 }
 
 /// For a path that nothing serves: a page for a browser, and a problem for any other client.

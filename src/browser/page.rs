@@ -44,7 +44,7 @@ impl<Error: Into<Problem>> From<Error> for Notice {
     fn from(error: Error) -> Self {
         let Problem { status, mut detail, .. } = error.into();
         if status == StatusCode::PRECONDITION_FAILED {
-            detail = "it has changed since you opened the page; go back, reload, and read it again".into();
+            detail = "it has changed since you opened the page; load it anew, and read it again".into();
         }
         if let Some(first) = detail.get_mut(..1) {
             first.make_ascii_uppercase();

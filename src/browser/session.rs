@@ -70,8 +70,12 @@ impl FromRequestParts<Arc<Gateway>> for Session {
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Notice> {
         let mut secrets = Cookie::SESSION.values(gateway, &parts.headers);
         secrets.find_map(|secret| Self::of(gateway, secret, TokenKind::Browser)).ok_or_else(|| {
-            let page = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
-            door::sign_in_first(gateway, page.map_or("/", |page| page.as_str()))
+            match parts.uri.path_and_query().filter(|_| parts.method == Method::GET) {
+                Some(page) => door::sign_in_first(gateway, page.as_str()),
+                None => {
+                    door::closed(gateway, "/", "Sign in first", "You are signed out, so nothing was changed.")
+                }
+            }
         })
     }
 }

@@ -35,6 +35,7 @@ await admin.opens("/sessions", "No sessions yet");
 await admin.opens("/servers", "No servers yet");
 
 await admin.follow("Add a server");
+await admin.sees("Add a well-known service");
 await admin.fill("Name", "notes");
 await admin.fill("URL", upstream);
 await admin.tick("Each member's own account");
@@ -53,6 +54,22 @@ await admin.opens("/rules", "No rules yet");
 await admin.fill("Name", "ask-first");
 await admin.press("Add rule");
 await admin.sees("Every server");
+
+// A refused form keeps what was typed, as does one that is returned to from its preview.
+await admin.fill("Name", "ask-first");
+await admin.tick("A condition on the arguments");
+await admin.fill("Condition", "args.text ==");
+await admin.isRefused("Add rule", "already exists");
+await admin.fill("Name", "has-text");
+await admin.isRefused("Add rule", /condition/i);
+await admin.fill("Condition", 'args.text != ""');
+await admin.press("Preview");
+await admin.sees("Preview of the rule has-text");
+await admin.page.goBack();
+await admin.page.route("/rules", (route) => route.abort(), { times: 1 });
+await admin.isRefused("Add rule", "The gateway did not answer");
+await admin.press("Add rule");
+await admin.sees('args.text != ""');
 
 await admin.opens("/settings/projects", "No projects yet");
 await admin.fill("Name", "platform");
@@ -155,6 +172,18 @@ await admin.press("Issue key");
 assert.match(await admin.secret(), /^tg_model_/);
 await admin.follow("Done");
 await admin.sees("0 of 5,000 tokens");
+
+// The upstream is no model provider. Each answer still leads to the same address, which must be loaded again.
+await admin.opens("/playground/chat", "New chat");
+for (const message of ["first message", "second message"]) {
+  await admin.fill("Message", message);
+  await admin.press("Send");
+  await admin.page.locator(".note", { hasText: message }).waitFor();
+  await admin.sees("The chat stopped");
+}
+await admin.fill("Message", "third message");
+await admin.page.context().clearCookies();
+await admin.isRefused("Send", "You are signed out");
 
 await member.opens("/connect", "laptop");
 await member.press("Revoke laptop");

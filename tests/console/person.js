@@ -36,6 +36,17 @@ export async function signedIn(link, colorScheme) {
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.width, page.url());
       await page.setViewportSize(DESK);
     },
+    // Presses a button whose form is refused. Chromium logs the refusal's status as an error.
+    async isRefused(name, cause) {
+      const typed = () => page.evaluate(() => [...document.forms].map((form) => [...new FormData(form)]));
+      const before = await typed();
+      await person.press(name);
+      await page.locator("form").getByRole("alert").filter({ hasText: cause }).waitFor();
+      assert.match(errors.shift(), /Failed to load resource/);
+      assert.equal(await page.getByRole("alert").count(), 1);
+      assert.deepEqual(await typed(), before);
+      await person.sees(cause);
+    },
     async opens(path, words) {
       await page.goto(path);
       await person.sees(words);
