@@ -89,6 +89,15 @@ impl<P: Payload> Event<P> {
     }
 }
 
+/// The time of an event as [`Event::encode`] wrote it, without reading the rest.
+pub fn time_of(encoded: &[u8]) -> Option<Timestamp> {
+    const NAME: &[u8] = br#""time":""#;
+    // Only the id, the type and the version come before it.
+    let start = encoded.windows(NAME.len()).position(|window| window == NAME)? + NAME.len();
+    let text = str::from_utf8(encoded[start..].split(|byte| *byte == b'"').next()?).ok()?;
+    Some(DateTime::parse_from_rfc3339(text).ok()?.to_utc())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -107,6 +116,15 @@ mod tests {
         let bytes = encoded();
         assert!(bytes.contains(DEFINITION));
         assert_eq!(Event::<ControlEvent>::decode(bytes.as_bytes()).unwrap().encode(), bytes.as_bytes());
+    }
+
+    #[test]
+    fn the_time_is_the_envelopes_whatever_the_data_holds() {
+        let definitions = vec![RawValue::from_string(r#"{"time":"2001-01-01T00:00:00Z"}"#.into()).unwrap()];
+        let event = Event::<ControlEvent>::new(None, DefinitionsStored { definitions });
+        for time in [event.time, event.time.trunc_subsecs(0)] {
+            assert_eq!(time_of(&Event { time, ..event.clone() }.encode()), Some(time));
+        }
     }
 
     #[test]

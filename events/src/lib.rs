@@ -30,7 +30,7 @@ pub mod sessions;
 pub use activity::ActivityEvent;
 pub use control::ControlEvent;
 pub use digest::{Digest, InvalidDigest};
-pub use envelope::{Actor, DecodeError, Event, Recorded, SCHEMA_VERSION, Timestamp, now};
+pub use envelope::{Actor, DecodeError, Event, Recorded, SCHEMA_VERSION, Timestamp, now, time_of};
 pub use ids::{ApprovalId, ContextId, EventId, MemberId, NodeId, RequestId, Revision, SecretId, TokenId};
 pub use money::Money;
 pub use names::{

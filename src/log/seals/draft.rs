@@ -1,7 +1,6 @@
 //! The messages that the next seal of a stream will cover.
 
-use serde::Deserialize;
-use toolgate_events::{Digest, Timestamp, now};
+use toolgate_events::{Digest, Timestamp, now, time_of};
 
 use super::{FOREIGN, Fingerprint, RANGE_LIMIT, Range, Sealed, fingerprint};
 
@@ -11,11 +10,6 @@ pub struct Draft {
     pub position: u64,
     fingerprints: Vec<Fingerprint>,
     times: Option<(Timestamp, Timestamp)>,
-}
-
-#[derive(Deserialize)]
-struct Timed {
-    time: Timestamp,
 }
 
 impl Draft {
@@ -36,7 +30,7 @@ impl Draft {
     pub fn add(&mut self, sequence: u64, event: Option<&[u8]>) {
         self.position = sequence;
         self.fingerprints.push(event.map_or(FOREIGN, fingerprint));
-        if let Some(Ok(Timed { time })) = event.map(serde_json::from_slice) {
+        if let Some(time) = event.and_then(time_of) {
             let (earliest, latest) = self.times.unwrap_or((time, time));
             self.times = Some((earliest.min(time), latest.max(time)));
         }
