@@ -20,7 +20,7 @@ use super::{
 use crate::{
     audit::{
         export::{Period, export},
-        history::{History, Subject, history},
+        history::{History, Subject},
         past::definition_of,
         rebuild::{Rebuilt, rebuild},
     },
@@ -116,13 +116,7 @@ async fn get_history(viewer: Viewer, Query(whose): Query<Whose>) -> Result<Json<
     let limit @ 1..=1000 = whose.limit.unwrap_or(100) else {
         return Err(invalid("limit: expected a whole number from 1 to 1000"));
     };
-    let history = history(
-        (&viewer.gateway.log, &viewer.gateway.mentions),
-        &subject,
-        whose.before.unwrap_or(u64::MAX),
-        limit,
-    )
-    .await?;
+    let history = viewer.gateway.historian.history(&subject, whose.before.unwrap_or(u64::MAX), limit).await?;
     if history.items.is_empty() && whose.before.is_none() {
         return Err(Problem::not_found("server, member or project, and there never was"));
     }

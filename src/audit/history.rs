@@ -57,54 +57,68 @@ pub struct FieldChange {
 
 pub(super) type Fields = BTreeMap<String, Value>;
 
-/// The last `limit` entries before a revision. A name's history includes all that have borne it.
-pub async fn history(
-    (log, mentions): (&Log, &Mentions),
-    subject: &Subject,
-    before: Revision,
-    limit: usize,
-) -> Result<History, LogError> {
-    let present = log.control().view();
-    let mentioned = match subject.name() {
-        Some(name) => Some(mentions.of(log, &name).await?),
-        None => None,
-    };
-    // Ever longer stretches are replayed, backwards, so that a page of recent changes costs no whole replay.
-    let (mut end, mut length) = (before.min(present.revision + 1), limit as u64 + 1);
-    let mut version_at_end = (end > present.revision).then(|| subject.version(&present));
-    let mut entries: Vec<HistoryEntry> = Vec::new();
-    while end > 1 && entries.len() <= limit {
-        if let Some((mentioned, version)) = mentioned.as_ref().zip(version_at_end) {
-            let Some(&last) = mentioned.iter().rfind(|revision| **revision < end) else { break };
-            // After its last mention, only the removal of something else can have changed it.
-            let is_early = |view: &ControlView| {
-                view.revision < last || (view.revision < end && subject.version(view) != version)
-            };
-            end = log.control().first_milestone_after(is_early).map_or(end, |quiet| end.min(quiet + 1));
-        }
-        let past = log.control().past(|view| view.revision + length < end);
-        let start = past.view().revision + 1;
-        version_at_end = Some(subject.version(past.view()));
-        entries.extend(stretch(past, subject, end, limit + 1 - entries.len()).await?);
-        (end, length) = (start, length * 4);
+pub struct Historian {
+    log: Log,
+    mentions: Mentions,
+}
+
+impl Historian {
+    pub fn new(log: Log) -> Self {
+        Self { log, mentions: Mentions::default() }
     }
-    let more = entries.len() > limit;
-    entries.truncate(limit);
-    let changes = entries.iter_mut().flat_map(|entry| &mut entry.changes);
-    for change in changes.filter(|change| READABLE.contains(&&*change.field)) {
-        for value in [&mut change.from, &mut change.to] {
-            if let Some(id) = value.as_str().and_then(|id| id.parse().ok()) {
-                *value = log.vault().get(id).await?.unwrap_or_else(|| json!({"erased": true}));
+
+    /// The last `limit` entries before a revision. A name's history includes all that have borne it.
+    pub async fn history(
+        &self,
+        subject: &Subject,
+        before: Revision,
+        limit: usize,
+    ) -> Result<History, LogError> {
+        let Self { log, mentions } = self;
+        let present = log.control().view();
+        let mentioned = match subject.name() {
+            Some(name) => Some(mentions.of(log, &name).await?),
+            None => None,
+        };
+        // Ever longer stretches are replayed, backwards, so that a page of recent changes costs no whole replay.
+        let (mut end, mut length) = (before.min(present.revision + 1), limit as u64 + 1);
+        let mut version_at_end = (end > present.revision).then(|| subject.version(&present));
+        let mut entries: Vec<HistoryEntry> = Vec::new();
+        while end > 1 && entries.len() <= limit {
+            if let Some((mentioned, version)) = mentioned.as_ref().zip(version_at_end) {
+                let Some(&last) = mentioned.iter().rfind(|revision| **revision < end) else { break };
+                // After its last mention, only the removal of something else can have changed it.
+                let is_early = |view: &ControlView| {
+                    view.revision < last || (view.revision < end && subject.version(view) != version)
+                };
+                end = log.control().first_milestone_after(is_early).map_or(end, |quiet| end.min(quiet + 1));
+            }
+            let past = log.control().past(|view| view.revision + length < end);
+            let start = past.view().revision + 1;
+            version_at_end = Some(subject.version(past.view()));
+            entries
+                .extend(stretch(past, subject, mentioned.as_deref(), end, limit + 1 - entries.len()).await?);
+            (end, length) = (start, length * 4);
+        }
+        let more = entries.len() > limit;
+        entries.truncate(limit);
+        let changes = entries.iter_mut().flat_map(|entry| &mut entry.changes);
+        for change in changes.filter(|change| READABLE.contains(&&*change.field)) {
+            for value in [&mut change.from, &mut change.to] {
+                if let Some(id) = value.as_str().and_then(|id| id.parse().ok()) {
+                    *value = log.vault().get(id).await?.unwrap_or_else(|| json!({"erased": true}));
+                }
             }
         }
+        Ok(History { next: entries.last().filter(|_| more).map(|entry| entry.revision), items: entries })
     }
-    Ok(History { next: entries.last().filter(|_| more).map(|entry| entry.revision), items: entries })
 }
 
 /// The last `most` entries from where `past` stands to before the revision `end`, newest first.
 async fn stretch(
     mut past: Past,
     subject: &Subject,
+    mentioned: Option<&[Revision]>,
     end: Revision,
     most: usize,
 ) -> Result<VecDeque<HistoryEntry>, LogError> {
@@ -117,9 +131,10 @@ async fn stretch(
             changes = differences(&fields, &after);
             (version, fields) = (subject.version(view), after);
         }
-        let (about, kind) = (about(&event.data, view), event.data.kind());
-        if !changes.is_empty() || (subject.is_among(&about) && !ROUTINE.contains(&kind)) {
-            let (time, actor) = (event.time, event.actor);
+        let kind = event.data.kind();
+        let is_mentioned = mentioned.is_none_or(|revisions| revisions.binary_search(&sequence).is_ok());
+        if !changes.is_empty() || (is_mentioned && !ROUTINE.contains(&kind)) {
+            let (time, actor, about) = (event.time, event.actor, about(&event.data, view));
             entries.push_front(HistoryEntry { revision: sequence, time, actor, event: kind, about, changes });
             entries.truncate(most);
         }
@@ -184,10 +199,6 @@ impl Subject {
             }
             Self::Everything => return None,
         })
-    }
-
-    fn is_among(&self, about: &Fields) -> bool {
-        self.name().is_none_or(|(kind, name)| about.get(kind).is_some_and(|named| *named == name))
     }
 }
 

@@ -5,7 +5,7 @@ mod decision;
 pub mod export;
 pub mod history;
 mod line;
-pub mod mentions;
+mod mentions;
 pub mod past;
 pub(crate) mod rebuild;
 pub mod verify;

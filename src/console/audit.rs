@@ -19,7 +19,7 @@ use crate::{
     api::{Query, Viewer, audit::export_log},
     audit::{
         export::{Period, export},
-        history::{FieldChange, History, HistoryEntry, Subject, history},
+        history::{FieldChange, History, HistoryEntry, Subject},
         verify::{Report, Verifier},
     },
     browser::{Page, Posted, Session, render},
@@ -60,9 +60,7 @@ async fn changes(session: Session, query: Fields) -> Page {
         _ => Subject::Everything,
     };
     let before: Option<u64> = request(query.number("before"))?;
-    let history =
-        history((&session.gateway.log, &session.gateway.mentions), &subject, before.unwrap_or(u64::MAX), 50)
-            .await?;
+    let history = session.gateway.historian.history(&subject, before.unwrap_or(u64::MAX), 50).await?;
     let members =
         history.items.iter().flat_map(|entry| [entry.actor.map(|actor| actor.member), concerned(entry)]);
     let members = members.flatten().collect();

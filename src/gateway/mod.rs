@@ -18,6 +18,7 @@ pub use work::Work;
 use crate::{
     accounts::Accounts,
     apps,
+    audit::history::Historian,
     browser::{Passwords, Sso},
     catalog::Catalog,
     commands::{Command, Precondition},
@@ -44,7 +45,7 @@ pub struct Gateway {
     pub models: Models,
     pub timeline: Arc<Timeline>,
     pub rules: Arc<Rules>,
-    pub mentions: crate::audit::mentions::Mentions,
+    pub historian: Historian,
     /// One permit for each MCP or model request in flight.
     pub capacity: Arc<Semaphore>,
     /// Of MCP, model and API requests.
@@ -83,7 +84,7 @@ impl Gateway {
             catalog: Catalog::open(log.clone(), accounts.clone(), &settings, &work)?,
             accounts,
             feeds: Default::default(),
-            mentions: Default::default(),
+            historian: Historian::new(log.clone()),
             telemetry: crate::telemetry::Telemetry::from_environment(&work)?,
             capacity: Semaphore::new(settings.limits.max_calls_in_flight).into(),
             bodies: Bodies::up_to(settings.limits.max_request_bytes),
@@ -113,11 +114,14 @@ impl Gateway {
     }
 
     async fn forget_unlisted(self: Arc<Self>) {
-        let mut changes = self.log.control().changes();
+        let (mut changes, mut servers) = (self.log.control().changes(), self.view().servers.clone());
         while changes.changed().await.is_ok() {
             let view = self.view();
-            self.index.retain(&view);
-            self.catalog.schemas.retain(&view);
+            if !view.servers.ptr_eq(&servers) {
+                self.index.retain(&view);
+                self.catalog.schemas.retain(&view);
+                servers = view.servers.clone();
+            }
         }
     }
 }
