@@ -150,7 +150,8 @@ impl Import {
         let mut lines = Vec::new();
         for Row { name, entry, line, outcome, notes } in rows {
             let label = if entry == name { String::new() } else { format!("{entry:?}, ") };
-            lines.push(format!("{outcome} {name} ({label}line {line})"));
+            let would = if self.dry_run && matches!(*outcome, "added" | "replaced") { "to be " } else { "" };
+            lines.push(format!("{would}{outcome} {name} ({label}line {line})"));
             lines.extend(notes.iter().map(|note| format!("    {note}")));
         }
         if rows.iter().any(|row| row.outcome == "added") {

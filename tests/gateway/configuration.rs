@@ -79,7 +79,14 @@ async fn import_adds_what_it_can_gives_no_access_and_overwrites_only_when_told()
         "Nobody",
     ];
     let revision = scene.revision().await;
-    run(gateway, "import --input key=KEY --dry-run", &settings, false, &told).await;
+    run(
+        gateway,
+        "import --input key=KEY --dry-run",
+        &settings,
+        false,
+        &[&told[..], &["to be added"]].concat(),
+    )
+    .await;
     assert_eq!((scene.revision().await, guarded.requests().len()), (revision, 0));
 
     run(gateway, "import --input key=KEY", &settings, false, &told).await;
