@@ -33,6 +33,9 @@ async fn a_model_key_opens_its_models_and_no_other_door() {
     setup.chat(json!({})).await.ok();
     admin.delete(&format!("/tokens/{}", setup.key.id)).await.ok();
     assert_error(&setup.chat(json!({})).await, 401, "unauthorized", "revoked");
+    assert_error(&setup.chat(json!({"user": "a".repeat(200_000)})).await, 401, "unauthorized", "revoked");
+    let denied = admin.activity("status=denied").await;
+    assert_eq!(column(&denied[..2], "reason"), ["token_revoked"; 2]);
     assert_eq!(setup.provider.requests().len(), 1);
     setup.gateway.cli(&["audit", "verify"]).await;
 }
