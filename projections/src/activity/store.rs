@@ -37,7 +37,8 @@ const ADOPT: &str =
 #[derive(Clone)]
 pub struct ActivityStore {
     database: Database,
-    /// The identity of the log that the rows are to come from, then a space and the time of its last restore, if any.
+    identity: Digest,
+    /// The log that the rows are to come from: its identity, then a space and the time of its last restore, if any.
     log: Arc<str>,
     /// As this node's last write left them.
     labels: Arc<Mutex<Option<Labels>>>,
@@ -75,10 +76,10 @@ impl ActivityStore {
         Ok(Self::new(Database::postgres(url)?, log, restored))
     }
 
-    fn new(database: Database, log: Digest, restored: Option<Timestamp>) -> Self {
-        let log =
-            restored.map_or_else(|| log.to_string(), |time| format!("{log} {}", time.timestamp_millis()));
-        Self { database, log: log.into(), labels: Arc::default(), has_held: Arc::default() }
+    fn new(database: Database, identity: Digest, restored: Option<Timestamp>) -> Self {
+        let log = restored
+            .map_or_else(|| identity.to_string(), |time| format!("{identity} {}", time.timestamp_millis()));
+        Self { database, identity, log: log.into(), labels: Arc::default(), has_held: Arc::default() }
     }
 
     /// Whether other nodes may read and write the same database.
@@ -102,7 +103,7 @@ impl ActivityStore {
     /// Empties the tables for this log. Of several nodes that try at once, one does.
     async fn adopt(&self) -> Result<(), StoreError> {
         // The file is this gateway's alone, but a server's rows may be another log's only copy.
-        let identity = self.log.split(' ').next().filter(|_| self.is_shared()).unwrap_or_default();
+        let identity = if self.is_shared() { self.identity.to_string() } else { String::new() };
         let mut transaction = self.database.writer.begin().await?;
         let adopt = sqlx::query(ADOPT).bind(&*self.log).bind(identity);
         if adopt.execute(&mut *transaction).await?.rows_affected() > 0 {

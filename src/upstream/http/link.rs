@@ -103,11 +103,11 @@ impl Transport {
             max_message_bytes: self.max_message_bytes,
             ended: AtomicBool::new(false),
         };
-        let mut response = link.send(method.clone(), extra.clone(), first.clone()).await?;
+        let mut response = link.send(&method, extra, first.clone()).await?;
         for _ in 0..MAX_REDIRECTS {
             let Some(moved) = moved_within_origin(&link.destination.url, &response) else { break };
             link.destination = self.network.destination(moved)?;
-            response = link.send(method.clone(), extra.clone(), first.clone()).await?;
+            response = link.send(&method, extra, first.clone()).await?;
         }
         let response = link.accepted(response).await?;
         Ok((link, response))
@@ -141,14 +141,17 @@ impl Link {
     }
 
     pub async fn post(&self, message: Bytes, headers: HeaderMap) -> Result<Reply, Refusal> {
-        let response = self.accepted(self.send(Method::POST, headers, message).await?).await?;
+        let sending = self.send(&Method::POST, &headers, message);
+        // A call may wait for long.
+        drop(headers);
+        let response = self.accepted(sending.await?).await?;
         Ok(Reply::read(response, self.max_message_bytes).await?)
     }
 
     /// Opens the stream of the server's own messages, or takes up another stream after the event `last_id`.
     pub async fn listen(&self, last_id: Option<&HeaderValue>) -> Result<Events, Fault> {
         let headers = last_id.map(|id| (LAST_EVENT_ID, id.clone())).into_iter().collect();
-        let response = self.send(Method::GET, headers, Bytes::new()).await?;
+        let response = self.send(&Method::GET, &headers, Bytes::new()).await?;
         self.events(self.accepted(response).await.map_err(|refusal| refusal.fault)?)
     }
 
@@ -182,11 +185,11 @@ impl Link {
 
     fn send(
         &self,
-        method: Method,
-        extra: HeaderMap,
+        method: &Method,
+        extra: &HeaderMap,
         body: Bytes,
-    ) -> impl Future<Output = Result<Response, Fault>> {
-        self.destination.send(self.prepare(&method, &extra, body))
+    ) -> impl Future<Output = Result<Response, Fault>> + use<'_> {
+        self.destination.send(self.prepare(method, extra, body))
     }
 
     fn events(&self, response: Response) -> Result<Events, Fault> {
