@@ -58,7 +58,7 @@ impl Disk {
         self.spawn(move |files| {
             let mut others = files.others.lock();
             let block = others.entry(name).or_default();
-            *block = sync_blocks(&files.stream(name).join("msgs"), *block)?;
+            *block = sync_blocks(&files.stream(name).join("msgs"), *block, sync_file)?;
             Ok(())
         })
         .await
@@ -123,7 +123,7 @@ impl Files {
         let mut progress = self.progress[stream as usize].lock();
         if sequence > progress.sequence {
             // The fault is raised under the lock, so that the next in line cannot miss it.
-            let block = sync_blocks(&self.stream(stream.name()).join("msgs"), progress.block)
+            let block = sync_blocks(&self.stream(stream.name()).join("msgs"), progress.block, sync_file)
                 .inspect_err(|error| drop(self.fail(error)))?;
             *progress = Progress { sequence, block };
         }
@@ -132,12 +132,17 @@ impl Files {
 }
 
 /// Syncs the block `known` and all later ones, and returns the newest.
-fn sync_blocks(folder: &Path, known: u64) -> io::Result<u64> {
+fn sync_blocks(folder: &Path, known: u64, sync: impl Fn(&Path) -> io::Result<bool>) -> io::Result<u64> {
     let path = |block: u64| folder.join(format!("{block}.blk"));
     // Blocks are numbered in turn and expire oldest first. Listing them would take longer as the log grows.
     let mut block = known;
-    while sync_file(&path(block))? {
-        if !path(block + 1).try_exists()? {
+    loop {
+        // Asked first: a block that fills up during its sync has a tail that the next sync must cover.
+        let is_newest = !path(block + 1).try_exists()?;
+        if !sync(&path(block))? {
+            break;
+        }
+        if is_newest {
             if block > known {
                 File::open(folder)?.sync_all()?;
             }
@@ -152,7 +157,7 @@ fn sync_blocks(folder: &Path, known: u64) -> io::Result<u64> {
     }
     let newest = *blocks.iter().max().ok_or_else(|| io::Error::other("nats-server wrote no N.blk file"))?;
     for block in blocks.into_iter().filter(|&block| block >= known.min(newest)) {
-        sync_file(&path(block))?;
+        sync(&path(block))?;
     }
     File::open(folder)?.sync_all()?;
     Ok(newest)
@@ -179,5 +184,24 @@ fn unless_gone(synced: io::Result<()>) -> io::Result<bool> {
     match synced {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         synced => synced.map(|()| true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_that_fills_up_during_its_sync_is_synced_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second] = ["1.blk", "2.blk"].map(|name| folder.path().join(name));
+        fs::write(&first, "").unwrap();
+        let filling = |block: &Path| sync_file(block).inspect(|_| fs::write(&second, "").unwrap());
+        let known = sync_blocks(folder.path(), 1, filling).unwrap();
+
+        let synced = Mutex::new(Vec::new());
+        let noting = |block: &Path| sync_file(block).inspect(|_| synced.lock().push(block.to_owned()));
+        assert_eq!(sync_blocks(folder.path(), known, noting).unwrap(), 2);
+        assert_eq!(synced.into_inner(), [first, second]);
     }
 }
