@@ -1,4 +1,4 @@
-//! The one writer of a stream, which sends whatever has queued up as a batch, in order, and syncs it once.
+//! The one writer of a stream, which sends whatever has queued up as a batch, in order, and has it synced.
 
 use std::{
     collections::VecDeque,
@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{FutureExt, future::join};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, oneshot},
+    sync::{Notify, mpsc, oneshot},
     task::yield_now,
     time::{sleep, timeout},
 };
@@ -30,6 +31,8 @@ pub const BACKLOG: usize = 50_000;
 const BATCH: usize = 1024;
 /// How long an event that nobody waits for may wait for one to travel with.
 const LINGER: Duration = Duration::from_millis(2);
+/// With this many batches waiting for the disk, no more are sent.
+const UNSYNCED: usize = 256;
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Writer {
@@ -72,7 +75,9 @@ impl Writer {
             dropped: AtomicUsize::new(0),
             stalled: AtomicBool::new(false),
         });
-        Ok((writer.clone(), Task { writer, stream, disk, receipts }.run()))
+        let (to_sync, unsynced) = mpsc::channel(UNSYNCED);
+        let storing = Task { writer: writer.clone(), stream, receipts }.run(to_sync);
+        Ok((writer, join(keep_syncing(disk, stream, unsynced), storing).map(drop)))
     }
 
     pub fn check(&self) -> Result<(), LogError> {
@@ -176,28 +181,26 @@ impl Writer {
 struct Task {
     writer: Arc<Writer>,
     stream: Stream,
-    disk: Disk,
     receipts: Receipts,
 }
 
-struct Settled {
-    /// The highest sequence that was acknowledged, and those who wait for it to reach the disk.
+/// The highest sequence that NATS acknowledged in a batch, and those who wait for it to reach the disk.
+struct Unsynced {
     last: u64,
-    stored: Vec<Waiter>,
-    failure: Option<LogError>,
+    waiters: Vec<Waiter>,
 }
 
 impl Task {
-    async fn run(mut self) {
+    async fn run(mut self, to_sync: mpsc::Sender<Unsynced>) {
         let writer = self.writer.clone();
-        let (mut batch, mut results) = (Vec::new(), Vec::new());
+        let mut batch = Vec::new();
         loop {
             writer.take(&mut batch).await;
-            results.resize(batch.len(), None);
+            let mut results = vec![None; batch.len()];
             let ended = writer.nats.within(PATIENCE, self.send(&mut batch, &mut results)).await;
-            let Settled { last, stored, failure } = self.settle(&mut batch, mem::take(&mut results), ended);
-            if !stored.is_empty() {
-                answer(stored, &self.disk.sync(self.stream, last).await);
+            let (unsynced, failure) = self.settle(&mut batch, results, ended);
+            if !unsynced.waiters.is_empty() {
+                to_sync.send(unsynced).await.expect("syncing ends only with this task");
             }
             if let Some(error) = failure {
                 tracing::warn!(stream = self.stream.name(), "{error}");
@@ -231,7 +234,12 @@ impl Task {
     }
 
     /// Tells the waiters whose events failed, and puts the emitted events that were not stored back at the front of the queue.
-    fn settle(&self, batch: &mut Vec<Entry>, results: Vec<Outcome>, ended: Result<(), LogError>) -> Settled {
+    fn settle(
+        &self,
+        batch: &mut Vec<Entry>,
+        results: Vec<Outcome>,
+        ended: Result<(), LogError>,
+    ) -> (Unsynced, Option<LogError>) {
         let count = batch.len();
         let (mut last, mut stored, mut again, mut failure) = (0, Vec::new(), Vec::new(), None);
         let mut written = Vec::with_capacity(count);
@@ -265,7 +273,7 @@ impl Task {
         for entry in again.into_iter().rev() {
             self.writer.queue.lock().push_front(entry);
         }
-        Settled { last, stored, failure }
+        (Unsynced { last, waiters: stored }, failure)
     }
 
     /// Waits until the stream answers again. Sending sooner would only pile up duplicates.
@@ -277,6 +285,15 @@ impl Task {
                 return self.writer.stalled.store(false, Relaxed);
             }
         }
+    }
+}
+
+/// Batches go on to NATS during a sync, and the next sync serves them all.
+async fn keep_syncing(disk: Disk, stream: Stream, mut unsynced: mpsc::Receiver<Unsynced>) {
+    let mut batches = Vec::new();
+    while unsynced.recv_many(&mut batches, UNSYNCED).await > 0 {
+        let synced = disk.sync(stream, batches.iter().fold(0, |last, batch| batch.last.max(last))).await;
+        answer(batches.drain(..).flat_map(|batch| batch.waiters), &synced);
     }
 }
 
