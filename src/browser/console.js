@@ -32,6 +32,7 @@ async function pageOf(reply) {
 /** @param {Document} page An answer that has no address of its own, such as a preview. Back returns to the form. */
 function turnTo(page) {
   const { body, title } = document;
+  for (const secret of body.querySelectorAll("input[type=password]")) Object.assign(secret, { value: "" });
   const key = Math.random();
   history.replaceState(key, "");
   history.pushState(null, "");
@@ -50,16 +51,16 @@ function load(url) {
 }
 
 /**
- * Goes where the form leads, or else gives the reason why not.
+ * Shows the form's answer, or gives the address that it leads to, or the reason why it was refused.
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} button
- * @returns {Promise<string | void>}
+ * @returns {Promise<URL | string | void>}
  */
 async function send(form, button) {
   const body = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
   const reply = await fetch(form.action, { method: "POST", headers: { "toolgate-script": "1" }, body });
   const onward = reply.headers.get("location");
-  if (onward) return load(new URL(onward, reply.url));
+  if (onward) return new URL(onward, reply.url);
   if (reply.headers.get("content-type") === "application/problem+json") return (await reply.json()).detail;
   const page = await pageOf(reply);
   if (reply.ok) return turnTo(page);
@@ -75,10 +76,15 @@ addEventListener("submit", async (event) => {
   form.ariaBusy = "true";
   form.querySelector("[role=alert]")?.remove();
   const silence = "The gateway did not answer. See whether this took effect before you send it again.";
-  const refusal = await send(form, event.submitter).catch(() => silence);
+  const outcome = await send(form, event.submitter).catch(() => silence);
+  if (outcome instanceof URL) {
+    // It stays busy while the next page loads, so that it is not sent twice.
+    addEventListener("pageshow", () => (form.ariaBusy = null), { once: true });
+    return load(outcome);
+  }
   form.ariaBusy = null;
-  if (!refusal) return;
-  const note = Object.assign(document.createElement("p"), { className: "note bad", role: "alert", textContent: refusal });
+  if (!outcome) return;
+  const note = Object.assign(document.createElement("p"), { className: "note bad", role: "alert", textContent: outcome });
   form.appendChild(note).scrollIntoView({ block: "nearest" });
 });
 

@@ -43,6 +43,8 @@ await admin.sees("OAuth client id");
 await admin.press("Add server");
 await admin.sees("No actions are listed yet");
 await connectAccount(admin, "Connect your account");
+await admin.page.goBack();
+assert.equal(await admin.page.getByLabel("Token", { exact: true }).inputValue(), "");
 await admin.opens("/servers/notes", "<img src=x onerror=alert(1)>");
 await admin.tick("add_note");
 await admin.press("Save ticks");
@@ -77,7 +79,12 @@ await admin.press("Create project");
 await admin.sees("Delete");
 await admin.opens("/settings", "New member");
 await admin.fill("Name", "member-1");
+// The form must refuse a second click until its page is gone.
+await admin.page.evaluate(() =>
+  addEventListener("pagehide", () => (sessionStorage.busy = document.querySelectorAll("[aria-busy]").length)));
 await admin.press("Add member");
+await admin.sees("In none yet");
+assert.equal(await admin.page.evaluate(() => sessionStorage.busy), "1");
 await admin.press("Add to project");
 await admin.sees("platform ×");
 await admin.press("Make a sign-in link");
