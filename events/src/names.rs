@@ -77,7 +77,7 @@ names! {
         else "a tool name is 1 to 256 bytes, with no control characters";
     /// A caller's `X-Session-Id`: the only text of a caller's that is recorded.
     CorrelationId if is_correlation_id
-        else "a session id is 1 to 128 characters from A-Z, a-z, 0-9, '.', '_', ':' and '-'";
+        else "a session id is 1 to 128 characters from A-Z, a-z, 0-9, '.', '_', ':' and '-', and is not . or ..";
 }
 
 fn is_slug(text: &str) -> bool {
@@ -91,7 +91,9 @@ fn is_tool_name(text: &str) -> bool {
 }
 
 fn is_correlation_id(text: &str) -> bool {
+    // It becomes a segment of a URL's path.
     (1..=128).contains(&text.len())
+        && !matches!(text, "." | "..")
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte))
 }
 
@@ -107,6 +109,11 @@ mod tests {
         for bad in ["", "-a", "_a", "GitHub", "a.b", "a b", "é", &"x".repeat(49)] {
             assert!(bad.parse::<ServerName>().is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_session_id_cannot_step_out_of_a_path() {
+        assert_eq!([".", "..", "a..b"].map(|id| id.parse::<CorrelationId>().is_ok()), [false, false, true]);
     }
 
     #[test]
