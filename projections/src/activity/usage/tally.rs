@@ -18,21 +18,23 @@ pub struct Tallies {
     sums: Counts<[Option<u64>; 3]>,
 }
 
-/// By place, up to the last one that was counted.
+const PAGE: usize = 256;
+
+/// By place, in pages that are made when first counted in, so that a rare bin takes little room.
 #[derive(Clone, Default)]
-struct Counts<T>(Vec<T>);
+struct Counts<T>(Vec<Option<Box<[T; PAGE]>>>);
 
 impl<T: Copy + Default> Counts<T> {
     #[inline]
     fn at(&mut self, place: usize) -> &mut T {
-        if place >= self.0.len() {
-            self.0.resize(place + 1, T::default());
+        if place / PAGE >= self.0.len() {
+            self.0.resize(place / PAGE + 1, None);
         }
-        &mut self.0[place]
+        &mut self.0[place / PAGE].get_or_insert_with(|| Box::new([T::default(); PAGE]))[place % PAGE]
     }
 
     fn of(&self, place: usize) -> T {
-        self.0.get(place).copied().unwrap_or_default()
+        self.0.get(place / PAGE).and_then(Option::as_ref).map_or_else(T::default, |page| page[place % PAGE])
     }
 }
 
@@ -117,4 +119,19 @@ fn bin(duration_ms: u64) -> u16 {
 fn middle(bin: u64) -> u64 {
     let shift = (bin / 16).saturating_sub(1);
     ((bin - shift * 16) << shift) + (1 << shift) / 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_on_different_pages_keep_their_own_counts() {
+        let mut tallies = Tallies::new();
+        for (place, duration) in [(3 * PAGE + 1, 9), (1, 5), (1, 5)] {
+            tallies.count(place, Status::Ok as i64, latency(Status::Ok, Some(duration))).unwrap();
+        }
+        let items = [1, PAGE + 1, 3 * PAGE + 1].map(|place| tallies.item(place, None, None));
+        assert_eq!(items.map(|item| (item.ok, item.p99_ms)), [(2, Some(5)), (0, None), (1, Some(9))]);
+    }
 }
