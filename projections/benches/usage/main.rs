@@ -16,6 +16,7 @@ use std::{
 
 use calls::Calls;
 use cpu_time::ProcessTime;
+use sqlx::{Connection, PgConnection};
 use toolgate_events::Digest;
 use toolgate_projections::activity::ActivityStore;
 
@@ -41,6 +42,9 @@ async fn main() -> Outcome {
             "postgres" => {
                 let server = postgres::Postgres::start();
                 measure(count, async || Ok(ActivityStore::postgres(&server.url(), log, None)?)).await?;
+                let size = sqlx::query_scalar::<_, i64>("SELECT pg_database_size(current_database())");
+                let size = size.fetch_one(&mut PgConnection::connect(&server.url()).await?).await?;
+                println!("database: {} bytes a call", size.cast_unsigned() / count);
             }
             _ => return Err("DATABASES takes sqlite and postgres".into()),
         }
