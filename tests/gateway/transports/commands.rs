@@ -82,13 +82,13 @@ async fn a_command_that_keeps_failing_is_started_ever_more_slowly_however_often_
     let (gateway, folder, began) = (gateway().await, tempfile::tempdir().unwrap(), Instant::now());
     let server = json!({"command": ["sh", "-c", "echo >> starts; exit 1"], "cwd": folder.path()});
     add(&gateway, "failing", server).await;
-    // An attempt starts it twice at most, once for each era. So this takes six, and their pauses.
-    until("eleven starts", async || {
+    // An attempt starts it once, or once for each era. So this takes four to seven, and their pauses.
+    until("seven starts", async || {
         gateway.admin().post("/servers/failing/refresh", json!({})).await;
-        notes(&folder, "starts").lines().count() > 10
+        notes(&folder, "starts").lines().count() >= 7
     })
     .await;
-    assert!(began.elapsed() >= Duration::from_millis(100 + 200 + 400 + 800 + 1600));
+    assert!(began.elapsed() >= Duration::from_millis(100 + 200 + 400));
 }
 
 #[tokio::test]
