@@ -47,6 +47,11 @@ pub async fn open(settings: LogSettings) -> anyhow::Result<Parts> {
     let (nats, reads) =
         tokio::try_join!(Nats::connect_with(&url, &access), Nats::connect_with(&url, &access))?;
     let mail = if is_shared { Nats::connect_with(&url, &access).await? } else { nats.clone() };
+    if nats.is_cluster && !nats.client.is_server_compatible(2, 12, 0) {
+        tracing::warn!(
+            "this cluster's NATS is older than 2.12, and its replicas can come to differ after a fault"
+        );
+    }
     let store = Store { nats, reads, disk };
     // A killed gateway may have left writes that were never synced, and they are about to be relied on.
     store.disk.sync_everything().await?;
