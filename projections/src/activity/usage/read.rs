@@ -6,7 +6,7 @@ use futures_util::TryStreamExt;
 use sqlx::AnyConnection;
 use toolgate_events::Timestamp;
 
-use super::{Dimension, HOUR_MS, Interval, Usage, UsageItem, UsageQuery, tally::Tallies};
+use super::{Dimension, HOUR_MS, Interval, Usage, UsageItem, UsageQuery, tally::Tally};
 use crate::activity::{
     ActivityQuery, Kind, Visibility, labels,
     segment::{Column, Stored},
@@ -39,7 +39,7 @@ pub async fn read(
     let mut segments = selection.segments(connection, &columns).query().fetch(connection);
     while let Some(segment) = segments.try_next().await?.map(Stored) {
         totals.add(&segment, &selection.places(&segment)?)?;
-        if totals.places.len() > Usage::MOST_ITEMS {
+        if totals.tallies.len() > Usage::MOST_ITEMS {
             return Ok(None);
         }
         // The next segment is usually waiting, and calls must get their turn.
@@ -65,7 +65,7 @@ struct Totals {
     most_withheld: Option<i64>,
     interval: Option<Interval>,
     labels: Vec<String>,
-    tallies: Tallies,
+    tallies: Vec<Tally>,
     /// The place of the tally for each first hour and code.
     places: HashMap<(i64, usize), usize>,
     /// By code, the hour and the place that were used last. Calls come in order, so few need the map.
@@ -92,7 +92,7 @@ impl Totals {
             most_withheld: by.and_then(|by| visibility.most_withheld(by)),
             interval: query.interval,
             labels,
-            tallies: Tallies::new(),
+            tallies: Vec::new(),
             places: HashMap::new(),
             recent,
         })
@@ -113,7 +113,7 @@ impl Totals {
         let (kinds, mut models) = (segment.column(Column::Kind)?, Vec::new());
         for &call in calls {
             let place = self.place(hours[call], codes[call] as usize);
-            if place.and_then(|place| self.tallies.count(place, statuses[call], latencies[call])).is_none() {
+            if place.and_then(|place| self.tallies[place].count(statuses[call], latencies[call])).is_none() {
                 return Err(Stored::damaged());
             }
             if kinds[call] == Kind::Model as i64 {
@@ -127,7 +127,7 @@ impl Totals {
             [Column::InputTokens, Column::OutputTokens, Column::Cost].into_iter().enumerate()
         {
             let amounts = segment.column(column)?;
-            models.iter().for_each(|&(call, place)| self.tallies.spend(place, number, amounts[call]));
+            models.iter().for_each(|&(call, place)| self.tallies[place].spend(number, amounts[call]));
         }
         Ok(())
     }
@@ -138,19 +138,19 @@ impl Totals {
         let hour = if self.interval == Some(Interval::Day) { hour - hour.rem_euclid(24) } else { hour };
         let recent = self.recent.get_mut(code)?;
         if recent.0 != hour {
-            let next = self.places.len();
-            *recent = (hour, *self.places.entry((hour, code)).or_insert(next));
+            let place = self.places.entry((hour, code)).or_insert_with(|| {
+                self.tallies.push(Tally::default());
+                self.tallies.len() - 1
+            });
+            *recent = (hour, *place);
         }
         Some(recent.1)
     }
 
     fn items(&self) -> Vec<UsageItem> {
-        // In the order in which the counts lie.
-        let mut places = Vec::from_iter(self.places.iter().map(|(&item, &place)| (place, item)));
-        places.sort_unstable();
-        let mut items = Vec::from_iter(places.into_iter().map(|(place, (hour, code))| {
+        let mut items = Vec::from_iter(self.places.iter().map(|(&(hour, code), &place)| {
             let key = code.checked_sub(1).map(|index| self.labels[index].clone());
-            self.tallies.item(place, self.interval.map(|_| time(hour.saturating_mul(HOUR_MS))), key)
+            self.tallies[place].item(self.interval.map(|_| time(hour.saturating_mul(HOUR_MS))), key)
         }));
         items.sort_unstable_by(|a, b| (a.time, b.calls, &a.key).cmp(&(b.time, a.calls, &b.key)));
         items
