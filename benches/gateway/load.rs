@@ -94,7 +94,7 @@ pub async fn run(route: &Arc<Route>, load: Load, duration: Duration) -> Result<R
         streams.push(TcpStream::connect(route.address).await?);
         // A burst would overflow a short queue of connections to accept, and some would be left half open.
         if number % 32 == 0 {
-            sleep(Duration::from_millis(2)).await;
+            sleep(Duration::from_millis(25)).await;
         }
     }
     let start = Instant::now();
