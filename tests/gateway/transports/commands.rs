@@ -80,15 +80,16 @@ async fn a_crash_or_a_line_over_the_limit_leaves_its_call_unknown_and_the_server
 #[tokio::test]
 async fn a_command_that_keeps_failing_is_started_ever_more_slowly_however_often_it_is_wanted() {
     let (gateway, folder, began) = (gateway().await, tempfile::tempdir().unwrap(), Instant::now());
-    let server = json!({"command": ["sh", "-c", "echo >> starts; exit 1"], "cwd": folder.path()});
+    // It reads the first request, since a command that is gone before that is not tried in the other era.
+    let server = json!({"command": ["sh", "-c", "echo >> starts; read x; exit 1"], "cwd": folder.path()});
     add(&gateway, "failing", server).await;
-    // An attempt starts it once, or once for each era. So this takes four to seven, and their pauses.
-    until("seven starts", async || {
+    // An attempt starts it twice at most, once for each era. So this takes six, and their pauses.
+    until("eleven starts", async || {
         gateway.admin().post("/servers/failing/refresh", json!({})).await;
-        notes(&folder, "starts").lines().count() >= 7
+        notes(&folder, "starts").lines().count() > 10
     })
     .await;
-    assert!(began.elapsed() >= Duration::from_millis(100 + 200 + 400));
+    assert!(began.elapsed() >= Duration::from_millis(100 + 200 + 400 + 800 + 1600));
 }
 
 #[tokio::test]
